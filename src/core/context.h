@@ -1,0 +1,58 @@
+/* A context owns everything that changes: memory, devices, threads, random state, modes and the latest
+ * error. One thread at a time may use it. */
+#ifndef TY_CORE_CONTEXT_H
+#define TY_CORE_CONTEXT_H
+
+#include "core/device.h"
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/pool.h"
+
+/* Philox4x32-10 is keyed by `seed`. Each random op takes the next `stream` as the upper half of the counter,
+ * and counts its own draws in the lower half. */
+typedef struct ty_random {
+  uint64_t seed, stream;
+} ty_random;
+
+/* What a scope can change. The binding keeps one for each coroutine. All zeros is the default. */
+typedef struct ty_modes {
+  bool no_grad;
+  ty_dtype autocast; /* TY_NO_DTYPE when off */
+  int opset;         /* of the default domain; 0 for the default */
+} ty_modes;
+
+struct ty_node;
+
+struct ty_context {
+  ty_modes modes;
+  ty_device *cpu, *meta; /* `cpu` heads the list of open devices */
+  const ty_provider *const *providers;
+  ty_random random;
+  int threads;
+  ty_pool *pool;
+  uint64_t last_id; /* of tensors and autograd nodes */
+  ty_memory memory;
+
+  /* Kept here for the layers above. */
+  const struct ty_hook *hooks;                                 /* eager/dispatch.h */
+  struct ty_custom_op *custom_ops;                             /* ops/registry.h */
+  void (*release_node)(ty_context *ctx, struct ty_node *node); /* autograd */
+  bool in_backward;
+  int depth; /* of ops running inside ops */
+  struct {
+    ty_tensor **items;
+    size_t count, capacity;
+  } temporaries; /* ops/builder.h */
+
+  ty_failure failure;
+};
+
+/* `providers` ends with NULL, starts with the CPU's, and outlives the context. NULL when out of memory. */
+ty_context *ty_context_create(const ty_provider *const *providers);
+
+/* Every tensor must have been released. */
+void ty_context_destroy(ty_context *ctx);
+
+ty_status ty_set_threads(ty_context *ctx, int64_t threads);
+
+#endif

@@ -1,0 +1,62 @@
+/* The caching allocator. Freed memory is kept by size class and handed out again last-in first-out, so a
+ * steady training step makes no system call and finds its buffers warm. */
+#ifndef TY_CORE_MEMORY_H
+#define TY_CORE_MEMORY_H
+
+#include "core/base.h"
+
+#define TY_ALIGNMENT 64
+#define TY_SIZE_CLASSES 480
+#define TY_HEAP_CLASSES 16
+
+/* Reference-counted bytes on a device. */
+struct ty_storage {
+  void *data; /* aligned to TY_ALIGNMENT at least; NULL on the meta device */
+  size_t capacity;
+  ty_device *device;
+  int64_t refs;
+  uint64_t version; /* grows with every write in place */
+  int size_class;
+  ty_storage *next; /* in the cache */
+};
+
+/* One device's cached storage. */
+typedef struct ty_cache {
+  ty_storage *free[TY_SIZE_CLASSES];
+  size_t live, peak, reserved; /* bytes in use; the most ever in use; in use or cached */
+} ty_cache;
+
+typedef struct ty_memory {
+  void *free[TY_HEAP_CLASSES]; /* small records on the host */
+  size_t heap_bytes;           /* in use by records */
+  size_t limit;                /* on records and storage together; 0 for none */
+  /* The owner's collector. Tensors that a script has dropped come back only when it runs, so the allocator
+   * calls it before growing, once `reclaim_after` bytes have been handed out since the last time, and always
+   * before it gives up. It may run script code: see `reclaiming`. It returns the next `reclaim_after`. */
+  size_t (*reclaim)(void *owner);
+  void *owner;
+  size_t handed_out, reclaim_after;
+  bool reclaiming; /* an operation is suspended in the allocator, so nothing may change a live tensor */
+} ty_memory;
+
+/* Uninitialised storage with one reference. NULL when out of memory. */
+ty_storage *ty_storage_create(ty_device *device, size_t bytes);
+void ty_storage_release(ty_storage *storage);
+
+/* Host memory for records, counted against the limit. NULL when out of memory. */
+void *ty_alloc(ty_context *ctx, size_t bytes);
+void *ty_alloc_zeroed(ty_context *ctx, size_t bytes);
+/* `bytes` is what was asked for. `block` may be NULL. */
+void ty_free(ty_context *ctx, void *block, size_t bytes);
+
+/* Makes room for one more item in a growing array of `*capacity` items, of which `count` are in use. */
+ty_status ty_grow(ty_context *ctx, void *array_pointer, size_t *capacity, size_t count, size_t item_bytes);
+
+/* Returns all cached memory to the system. */
+void ty_memory_trim(ty_context *ctx);
+
+/* Aligned host memory straight from the system, for the CPU provider's `reserve` and `unreserve`. */
+void *ty_host_reserve(ty_device *device, size_t bytes);
+void ty_host_unreserve(ty_device *device, void *data, size_t bytes);
+
+#endif

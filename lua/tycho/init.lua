@@ -1,0 +1,53 @@
+-- The `tycho` module: the functions written in C, and those written in Lua, which load on first use so that
+-- `require` stays fast.
+
+---@class tycho
+local ty = require("tycho.core").public
+
+---The fields that are a whole module.
+---@type table<string, string>
+local MODULES = {
+  nn = "tycho.nn",
+  optim = "tycho.optim",
+}
+
+---The fields that are a module's function of the same name.
+---@type table<string, string>
+local FUNCTIONS = {
+  load = "tycho.files",
+  load_into = "tycho.model",
+  parameters = "tycho.model",
+  save = "tycho.files",
+  tensors = "tycho.model",
+  to = "tycho.model",
+}
+
+local meta = {}
+
+---@param name any
+---@return any
+function meta.__index(_, name)
+  local value = MODULES[name] and require(MODULES[name]) or FUNCTIONS[name] and require(FUNCTIONS[name])[name]
+  if value then
+    ty[name] = value
+  end
+  return value
+end
+
+---Loads every field first, so that a listing is complete.
+---@return function, table
+function meta.__pairs()
+  for _, fields in ipairs { MODULES, FUNCTIONS } do
+    for name in pairs(fields) do
+      local _ = ty[name]
+    end
+  end
+  return next, ty
+end
+
+-- `t:to` is also a method, but `ty.to` is the function for models.
+for name in pairs(FUNCTIONS) do
+  ty[name] = nil
+end
+
+return setmetatable(ty, meta)

@@ -50,6 +50,9 @@ struct ty_context {
 /* `providers` ends with NULL, starts with the CPU's, and outlives the context. NULL when out of memory. */
 ty_context *ty_context_create(const ty_provider *const *providers);
 
+/* Opens the cpu and meta devices. Until it has succeeded, the context is good only for its error. */
+ty_status ty_context_start(ty_context *ctx);
+
 /* Every tensor must have been released. */
 void ty_context_destroy(ty_context *ctx);
 

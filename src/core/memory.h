@@ -32,8 +32,9 @@ typedef struct ty_memory {
   size_t limit;                /* on records and storage together; 0 for none */
   /* The owner's collector. Tensors that a script has dropped come back only when it runs, so the allocator
    * calls it before growing, once `reclaim_after` bytes have been handed out since the last time, and always
-   * before it gives up. It may run script code: see `reclaiming`. It returns the next `reclaim_after`. */
-  size_t (*reclaim)(void *owner);
+   * (`urgent`) before it gives up. It may run script code: see `reclaiming`. It returns the next
+   * `reclaim_after`. */
+  size_t (*reclaim)(void *owner, bool urgent);
   void *owner;
   size_t handed_out, reclaim_after;
   bool reclaiming; /* an operation is suspended in the allocator, so nothing may change a live tensor */

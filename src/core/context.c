@@ -1,0 +1,36 @@
+#include "core/context.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+ty_context *ty_context_create(const ty_provider *const *providers) {
+  ty_context *ctx = calloc(1, sizeof *ctx);
+  if (!ctx) return NULL;
+  ctx->providers = providers;
+  ctx->threads = ty_available_processors();
+  return ctx;
+}
+
+ty_status ty_context_start(ty_context *ctx) {
+  ty_device *device = NULL;
+  TY_TRY(ty_device_get(ctx, "cpu", &device));
+  return ty_device_get(ctx, "meta", &ctx->meta);
+}
+
+void ty_context_destroy(ty_context *ctx) {
+  if (!ctx) return;
+  ctx->memory.reclaim = NULL;
+  ty_pool_stop(ctx);
+  ty_free(ctx, ctx->temporaries.items, ctx->temporaries.capacity * sizeof(ty_tensor *));
+  ty_devices_close(ctx);
+  free(ctx);
+}
+
+ty_status ty_set_threads(ty_context *ctx, int64_t threads) {
+  if (threads < 1 || threads > TY_MAX_THREADS)
+    return ty_fail(ctx, TY_E_VALUE, "the number of threads must be from 1 to %d, got %" PRId64,
+                   TY_MAX_THREADS, threads);
+  if (threads != ctx->threads) ty_pool_stop(ctx);
+  ctx->threads = (int)threads;
+  return TY_OK;
+}

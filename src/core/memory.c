@@ -1,0 +1,219 @@
+#include "core/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/context.h"
+
+/* AddressSanitizer is told about cached blocks, so that the cache hides no use after free. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define HIDE(block, bytes) ASAN_POISON_MEMORY_REGION(block, bytes)
+#define SHOW(block, bytes) ASAN_UNPOISON_MEMORY_REGION(block, bytes)
+#else
+#define HIDE(block, bytes) ((void)(block), (void)(bytes))
+#define SHOW(block, bytes) ((void)(block), (void)(bytes))
+#endif
+
+enum {
+  RECORD_STEP = 64,      /* bytes between the classes of records */
+  CACHE_SLACK = 32 << 20 /* a device may hold this much beyond twice its peak use */
+};
+
+/* Multiples of 64 bytes up to 512, then eight classes to each doubling: at most an eighth is wasted. */
+static int size_class_of(size_t bytes, size_t *capacity) {
+  size_t last = bytes ? bytes - 1 : 0;
+  int shift = last < 512 ? 6 : 60 - __builtin_clzll(last);
+  *capacity = ((last >> shift) + 1) << shift;
+  return (shift - 6) * 8 + (int)(last >> shift);
+}
+
+static void reclaim(ty_context *ctx, bool urgent) {
+  ty_memory *memory = &ctx->memory;
+  if (!memory->reclaim || memory->reclaiming) return;
+  if (!urgent && memory->handed_out < memory->reclaim_after) return;
+  memory->reclaiming = true;
+  memory->reclaim_after = memory->reclaim(memory->owner, urgent);
+  memory->reclaiming = false;
+  memory->handed_out = 0;
+}
+
+static size_t held_bytes(const ty_context *ctx) {
+  size_t held = ctx->memory.heap_bytes;
+  for (const ty_device *device = ctx->cpu; device; device = device->next) held += device->cache.reserved;
+  return held;
+}
+
+static bool within_limit(const ty_context *ctx, size_t more) {
+  size_t limit = ctx->memory.limit;
+  return !limit || (more <= limit && held_bytes(ctx) <= limit - more);
+}
+
+static void fail_allocation(ty_context *ctx, const char *device, size_t bytes) {
+  if (within_limit(ctx, bytes))
+    ty_error_start(ctx, TY_E_OUT_OF_MEMORY, "out of memory: %s cannot provide %zu bytes, with %zu in use",
+                   device, bytes, held_bytes(ctx));
+  else
+    ty_error_start(ctx, TY_E_OUT_OF_MEMORY,
+                   "out of memory: %zu bytes on %s, with %zu in use, would pass the limit of %zu", bytes,
+                   device, held_bytes(ctx), ctx->memory.limit);
+  ty_error_int(ctx, "bytes", (int64_t)bytes);
+  ty_error_text(ctx, "device", device);
+}
+
+/* ---- Storage ---- */
+
+static ty_storage *take_cached(ty_cache *cache, int size_class) {
+  ty_storage *storage = cache->free[size_class];
+  if (storage) cache->free[size_class] = storage->next;
+  return storage;
+}
+
+/* Gives cached storage back, the largest first, until the device holds at most `goal` bytes. */
+static void shrink_cache(ty_device *device, size_t goal) {
+  ty_cache *cache = &device->cache;
+  for (int size_class = TY_SIZE_CLASSES - 1; size_class >= 0; size_class--) {
+    while (cache->free[size_class] && (cache->reserved > goal || goal == 0)) {
+      ty_storage *storage = take_cached(cache, size_class);
+      if (device == device->ctx->cpu) SHOW(storage->data, storage->capacity);
+      if (storage->data) device->provider->unreserve(device, storage->data, storage->capacity);
+      cache->reserved -= storage->capacity;
+      free(storage);
+    }
+  }
+}
+
+static ty_storage *reserve(ty_device *device, size_t capacity, int size_class) {
+  if (!within_limit(device->ctx, capacity)) return NULL;
+  ty_storage *storage = malloc(sizeof *storage);
+  if (!storage) return NULL;
+  *storage = (ty_storage){.capacity = capacity, .device = device, .size_class = size_class};
+  if (capacity) storage->data = device->provider->reserve(device, capacity);
+  if (capacity && !storage->data) {
+    free(storage);
+    return NULL;
+  }
+  if (device == device->ctx->cpu) HIDE(storage->data, capacity);
+  device->cache.reserved += capacity;
+  return storage;
+}
+
+/* Tries what costs least first: dropped tensors, new memory, and then everything that can be given back. */
+static ty_storage *find_storage(ty_device *device, size_t capacity, int size_class) {
+  ty_cache *cache = &device->cache;
+  reclaim(device->ctx, false);
+  ty_storage *storage = take_cached(cache, size_class);
+  if (storage) return storage;
+  shrink_cache(device, 2 * cache->peak + CACHE_SLACK);
+  storage = reserve(device, capacity, size_class);
+  if (storage) return storage;
+
+  reclaim(device->ctx, true);
+  storage = take_cached(cache, size_class);
+  if (storage) return storage;
+  ty_memory_trim(device->ctx);
+  return reserve(device, capacity, size_class);
+}
+
+ty_storage *ty_storage_create(ty_device *device, size_t bytes) {
+  ty_context *ctx = device->ctx;
+  ty_cache *cache = &device->cache;
+  size_t capacity = 0;
+  ty_storage *storage = NULL;
+  if (bytes <= PTRDIFF_MAX) {
+    int size_class = device == ctx->meta ? 0 : size_class_of(bytes, &capacity);
+    storage = take_cached(cache, size_class);
+    if (!storage) storage = find_storage(device, capacity, size_class);
+  }
+  if (!storage) {
+    fail_allocation(ctx, device->name, bytes);
+    return NULL;
+  }
+  if (device == ctx->cpu) SHOW(storage->data, bytes);
+  storage->refs = 1;
+  storage->version++; /* so that whatever is cached by address and version is stale */
+  cache->live += capacity;
+  if (cache->live > cache->peak) cache->peak = cache->live;
+  ctx->memory.handed_out += capacity;
+  return storage;
+}
+
+void ty_storage_release(ty_storage *storage) {
+  if (!storage || --storage->refs > 0) return;
+  ty_device *device = storage->device;
+  if (device == device->ctx->cpu) HIDE(storage->data, storage->capacity);
+  device->cache.live -= storage->capacity;
+  storage->next = device->cache.free[storage->size_class];
+  device->cache.free[storage->size_class] = storage;
+}
+
+/* ---- Records. A cached one starts with the link to the next. ---- */
+
+static size_t record_class(size_t bytes) { return (bytes ? bytes - 1 : 0) / RECORD_STEP; }
+
+static void *take_record(ty_memory *memory, size_t size_class) {
+  void *block = size_class < TY_HEAP_CLASSES ? memory->free[size_class] : NULL;
+  if (!block) return NULL;
+  SHOW(block, (size_class + 1) * RECORD_STEP);
+  memory->free[size_class] = *(void **)block;
+  return block;
+}
+
+static void *find_record(ty_context *ctx, size_t bytes, bool urgent) {
+  size_t size_class = record_class(bytes);
+  reclaim(ctx, urgent);
+  if (urgent) ty_memory_trim(ctx);
+  if (bytes > PTRDIFF_MAX / 2 || !within_limit(ctx, bytes)) return NULL;
+  void *block = take_record(&ctx->memory, size_class);
+  return block ? block : malloc((size_class + 1) * RECORD_STEP);
+}
+
+void *ty_alloc(ty_context *ctx, size_t bytes) {
+  void *block = take_record(&ctx->memory, record_class(bytes));
+  if (!block) block = find_record(ctx, bytes, false);
+  if (!block) block = find_record(ctx, bytes, true);
+  if (!block) {
+    fail_allocation(ctx, "cpu", bytes);
+    return NULL;
+  }
+  ctx->memory.heap_bytes += bytes;
+  ctx->memory.handed_out += bytes;
+  return block;
+}
+
+void *ty_alloc_zeroed(ty_context *ctx, size_t bytes) {
+  void *block = ty_alloc(ctx, bytes);
+  return block ? memset(block, 0, bytes) : NULL;
+}
+
+void ty_free(ty_context *ctx, void *block, size_t bytes) {
+  if (!block) return;
+  size_t size_class = record_class(bytes);
+  ctx->memory.heap_bytes -= bytes;
+  if (size_class >= TY_HEAP_CLASSES) {
+    free(block);
+    return;
+  }
+  *(void **)block = ctx->memory.free[size_class];
+  ctx->memory.free[size_class] = block;
+  HIDE(block, (size_class + 1) * RECORD_STEP);
+}
+
+ty_status ty_grow(ty_context *ctx, void *array_pointer, size_t *capacity, size_t count, size_t item_bytes) {
+  if (count < *capacity) return TY_OK;
+  size_t larger = count < 8 ? 16 : 2 * count;
+  void *array = ty_alloc(ctx, larger * item_bytes), *old = NULL;
+  if (!array) return TY_FAILED;
+  memcpy(&old, array_pointer, sizeof old); /* only now: a finalizer may have grown the array meanwhile */
+  if (count) memcpy(array, old, count * item_bytes);
+  ty_free(ctx, old, *capacity * item_bytes);
+  memcpy(array_pointer, &array, sizeof array);
+  *capacity = larger;
+  return TY_OK;
+}
+
+void ty_memory_trim(ty_context *ctx) {
+  for (ty_device *device = ctx->cpu; device; device = device->next) shrink_cache(device, 0);
+  for (size_t size_class = 0; size_class < TY_HEAP_CLASSES; size_class++)
+    while (ctx->memory.free[size_class]) free(take_record(&ctx->memory, size_class));
+}

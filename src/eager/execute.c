@@ -1,0 +1,163 @@
+/* The second half of dispatch: shape, allocate, run. Outputs left by a failure are released by the first. */
+#include <stdio.h>
+#include <string.h>
+
+#include "eager/check.h"
+#include "eager/kernels.h"
+
+enum { FEW_OUTPUTS = 4 };
+
+static ty_status fail_shape_inference(const ty_call *call, const char *reason) {
+  const ty_op *op = call->op;
+  ty_error_start(call->ctx, TY_E_SHAPE_INFERENCE, "%s: %s", op->name, reason);
+  ty_error_text(call->ctx, "op_type", op->name);
+  ty_error_text(call->ctx, "domain", op->domain);
+  ty_error_text(call->ctx, "reason", reason);
+  return TY_FAILED;
+}
+
+/* An OpError is about the user's data, and says all there is to say. */
+static ty_status fail_running(const ty_call *call) {
+  if (strcmp(ty_last_error(call->ctx)->kind.family, "OpError") == 0) return TY_FAILED;
+  return ty_wrap(call->ctx, TY_E_KERNEL, "%s", call->op->name);
+}
+
+static ty_status infer(const ty_call *call, ty_spec *specs) {
+  const ty_op *op = call->op;
+  if (!op->shape && !op->composite) return fail_shape_inference(call, "the op has no shape rule");
+  if (ty_check_inputs(call) != TY_OK || (op->shape && op->shape(call, specs) != TY_OK) ||
+      (call->destination && ty_check_destination(call, specs) != TY_OK))
+    return ty_wrap(call->ctx, TY_E_SHAPE_ENGINE, "%s", op->name);
+  for (int i = 0; op->shape && i < call->n_outputs; i++)
+    for (int axis = 0; ty_wanted(call, i) && axis < specs[i].rank; axis++)
+      if (specs[i].shape[axis] < 0)
+        return fail_shape_inference(call, "its shape rule gave no concrete shape");
+  return TY_OK;
+}
+
+static ty_status make_views(const ty_call *call, const ty_spec *specs) {
+  ty_tensor *source = call->inputs[0];
+  for (int i = 0; i < call->n_outputs; i++) {
+    if (!ty_wanted(call, i)) continue;
+    const ty_spec *spec = &specs[i];
+    int64_t strides[TY_MAX_RANK], shift = 0, numel = 0;
+    TY_TRY(ty_shape_count(call->ctx, spec->shape, spec->rank, &numel));
+    if (call->op->view(call, i, spec, strides, &shift)) {
+      call->outputs[i] = ty_tensor_view(source, spec->shape, strides, spec->rank, shift);
+    } else { /* the elements keep their order, so the copy can be made in the new shape's storage */
+      ty_builder b = ty_eager_plain(call->ctx);
+      ty_tensor *copy = ty_emit_clone(&b, source);
+      ty_dense_strides(spec->shape, spec->rank, strides);
+      if (copy) call->outputs[i] = ty_tensor_view(copy, spec->shape, strides, spec->rank, 0);
+      ty_builder_close(&b);
+    }
+    if (!call->outputs[i]) return TY_FAILED;
+  }
+  return TY_OK;
+}
+
+/* A result that something else also holds gets a tensor of its own, since autograd is about to mark it. */
+static ty_tensor *own_result(ty_builder *b, const ty_call *call, ty_tensor *result) {
+  bool is_input = false;
+  for (int i = 0; i < call->n_inputs; i++)
+    is_input |= call->inputs[i] && call->inputs[i]->storage == result->storage;
+  if (b->run == ty_dispatch) return result->refs > 1 || is_input ? TY_EMIT(b, identity, result) : result;
+  return is_input || !result->dense || result->refs > 1 ? ty_emit_clone(b, result) : result;
+}
+
+static ty_status run_composite(const ty_call *call, ty_status (*run)(ty_call *)) {
+  ty_context *ctx = call->ctx;
+  int count = (int)ty_max(ty_max(call->n_outputs, call->op->n_outputs), 1);
+  size_t bytes = (size_t)count * sizeof(ty_tensor *);
+  ty_tensor **results = ty_alloc_zeroed(ctx, bytes);
+  if (!results) return TY_FAILED;
+  ty_builder b = ty_builder_open(ctx, run);
+  call->op->composite(&b, call, results);
+  for (int i = 0; i < call->n_outputs && !ty_failed(&b); i++) {
+    if (!ty_wanted(call, i) || !results[i]) continue;
+    if (call->destination) ty_emit_copy(&b, call->destination, results[i]);
+    call->outputs[i] = ty_retain(call->destination ? call->destination : own_result(&b, call, results[i]));
+  }
+  ty_free(ctx, results, bytes);
+  return ty_builder_close(&b);
+}
+
+static void mark_written(const ty_call *call) {
+  if (call->destination) call->destination->storage->version++;
+  for (int i = 0; i < call->n_inputs; i++)
+    if (ty_rule_of(call->op, i)->flags & TY_IN_WRITTEN && call->inputs[i])
+      call->inputs[i]->storage->version++;
+}
+
+static bool writes_inputs(const ty_op *op) {
+  for (int i = 0; i < ty_declared_inputs(op); i++)
+    if (op->inputs[i].flags & TY_IN_WRITTEN) return true;
+  return false;
+}
+
+/* `kernel` is NULL on the meta device. */
+static ty_status allocate_and_run(ty_call *call, const ty_spec *specs, const ty_kernel *kernel) {
+  bool has_elements = false;
+  for (int i = 0; i < call->n_outputs; i++) {
+    if (!ty_wanted(call, i)) continue;
+    ty_tensor *output = call->destination
+                            ? ty_retain(call->destination)
+                            : ty_tensor_create(call->device, specs[i].dtype, specs[i].shape, specs[i].rank);
+    if (!output) return TY_FAILED;
+    call->outputs[i] = output;
+    has_elements |= output->numel > 0;
+  }
+  if (call->op->flags & TY_OP_RANDOM) {
+    call->random = call->ctx->random;
+    call->ctx->random.stream++;
+  }
+  if (kernel && (has_elements || writes_inputs(call->op))) TY_TRY(ty_run_kernel(kernel, call));
+  mark_written(call);
+  return TY_OK;
+}
+
+static ty_status fail_declined(const ty_call *call) {
+  char why[64] = "its kernels do not take these inputs";
+  const ty_tensor *first = ty_input(call, 0);
+  if (first)
+    (void)snprintf(why, sizeof why, "its kernels do not take these %s inputs", ty_dtype_name(first->dtype));
+  return ty_fail_no_kernel(call->ctx, call->op->domain, call->op->name, call->device, why);
+}
+
+static ty_status run_whole(ty_call *call, const ty_spec *specs) {
+  const ty_op *op = call->op;
+  bool on_meta = call->device == call->ctx->meta && op->shape;
+  const ty_kernel *kernel = on_meta ? NULL : ty_choose_kernel(call);
+  ty_status status = TY_OK;
+  if (op->view)
+    status = make_views(call, specs);
+  else if (kernel || on_meta)
+    status = allocate_and_run(call, specs, kernel);
+  else if (op->serves && op->serves(op, call->device))
+    status = op->run(call, specs);
+  else if (op->composite)
+    status = run_composite(call, ty_dispatch_plain);
+  else
+    return fail_declined(call);
+  return status == TY_OK ? TY_OK : fail_running(call);
+}
+
+static ty_status run_parts(ty_call *call, const ty_spec *specs) {
+  (void)specs;
+  return run_composite(call, ty_dispatch) == TY_OK ? TY_OK : fail_running(call);
+}
+
+static inline ty_status with_specs(ty_call *call, ty_status (*run)(ty_call *, const ty_spec *)) {
+  ty_spec few[FEW_OUTPUTS], *specs = few;
+  size_t count = (size_t)ty_max(call->n_outputs, call->op->n_outputs);
+  if (count > FEW_OUTPUTS) specs = ty_alloc(call->ctx, count * sizeof *specs);
+  if (!specs) return fail_running(call);
+  ty_status status = infer(call, specs);
+  if (status == TY_OK) status = run(call, specs);
+  if (specs != few) ty_free(call->ctx, specs, count * sizeof *specs);
+  return status;
+}
+
+ty_status ty_execute(ty_call *call) { return with_specs(call, run_whole); }
+
+ty_status ty_execute_parts(ty_call *call) { return with_specs(call, run_parts); }

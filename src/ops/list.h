@@ -31,6 +31,10 @@
   X(layer_norm) X(layer_norm_grad) X(rms_norm) X(rms_norm_grad) \
   /* attention.c */ \
   X(attention) X(attention_grad) \
+  /* orthogonalize.c */ \
+  X(orthogonalize) \
+  /* optimizer.c */ \
+  X(sum_squares) X(muon_directions) X(muon_update) X(adamw_update) X(sgd_update) X(average_update) \
   /* loss.c */ \
   X(cross_entropy) X(cross_entropy_grad)
 /* clang-format on */

@@ -1,0 +1,15 @@
+/* The provider's kernel tables. X(name) stands for `ty_cuda_<name>_kernels`, which <name>.c defines. */
+#ifndef TY_CUDA_TABLES_H
+#define TY_CUDA_TABLES_H
+
+#include "eager/kernel.h"
+
+/* clang-format off */
+#define TY_CUDA_TABLES(X) \
+  /* end of the list */
+/* clang-format on */
+
+#define TY_CUDA_DECLARE_TABLE(name) extern const ty_kernel ty_cuda_##name##_kernels[];
+TY_CUDA_TABLES(TY_CUDA_DECLARE_TABLE)
+
+#endif

@@ -37,7 +37,8 @@ struct ty_context {
   const struct ty_hook *hooks;                                 /* eager/dispatch.h */
   struct ty_custom_op *custom_ops;                             /* ops/registry.h */
   void (*release_node)(ty_context *ctx, struct ty_node *node); /* autograd */
-  bool in_backward;
+  struct ty_node *dying_nodes;
+  bool in_backward, releasing_nodes;
   int depth; /* of ops running inside ops */
   struct {
     ty_tensor **items;

@@ -70,15 +70,17 @@ ty_tensor *ty_tensor_alias(const ty_tensor *t) { return ty_tensor_view(t, t->sha
 
 ty_tensor *ty_tensor_outline(const ty_tensor *t) { return with_geometry(t, t->shape, t->strides, t->rank); }
 
-/* A base is never a view, and a gradient has no gradient, so the recursion here is shallow. */
+/* A script can chain gradients without end, so they are followed by a loop. */
 void ty_release(ty_tensor *t) {
-  if (!t || --t->refs > 0) return;
-  ty_context *ctx = ty_context_of(t);
-  ty_storage_release(t->storage);
-  if (t->node) ctx->release_node(ctx, t->node);
-  if (t->grad) ty_release(t->grad);
-  if (t->base) ty_release(t->base);
-  ty_free(ctx, t, sizeof *t);
+  while (t && --t->refs == 0) {
+    ty_context *ctx = ty_context_of(t);
+    ty_tensor *next = t->grad ? t->grad : t->base;
+    ty_storage_release(t->storage);
+    if (t->node) ctx->release_node(ctx, t->node);
+    if (t->grad) ty_release(t->base);
+    ty_free(ctx, t, sizeof *t);
+    t = next;
+  }
 }
 
 static void take_elements(ty_tensor *to, const ty_tensor *from) {

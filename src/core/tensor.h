@@ -18,7 +18,8 @@ struct ty_tensor {
   int output;           /* which output of `node` this is */
   struct ty_node *node; /* what made it; NULL for a leaf */
   ty_tensor *grad;
-  ty_tensor *base;  /* the tensor that this is a view of, if it was made while recording */
+  ty_tensor *arriving; /* a leaf's gradient while backward is still summing it */
+  ty_tensor *base;     /* the tensor that this is a view of, if it was made while recording */
   uint64_t history; /* counts recorded writes in place; a view holds its base's count when `node` was set */
 
   int64_t refs;

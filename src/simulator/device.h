@@ -1,0 +1,54 @@
+// The one simulated device. The driver's interface has no argument for it, so it is the library's global
+// state.
+#ifndef TY_SIMULATOR_DEVICE_H
+#define TY_SIMULATOR_DEVICE_H
+
+#include "machine.h"
+
+typedef enum {
+  SIM_MODULE,
+  SIM_KERNEL,
+  SIM_STREAM,
+  SIM_EVENT,
+  SIM_BLAS,
+  SIM_LAYOUT,
+  SIM_MATMUL,
+  SIM_PREFERENCE,
+} sim_handle_kind;
+
+typedef struct {
+  sim_handle_kind kind;
+  void *object;
+} sim_handle;
+
+typedef struct {
+  bool initialized;
+  int retained; // references to the primary context
+  uint64_t most_steps;
+  sim_memory memory;
+  sim_scratch scratch;
+  SIM_ARRAY(sim_handle) handles;
+} sim_device;
+
+// Only for use inside SIM_CALL or SIM_LOCKED.
+extern sim_device ty_sim_device;
+
+// Evaluate a status with the device locked. SIM_CALL needs a current context first.
+#define SIM_LOCKED(...) ty_sim_unlock((ty_sim_lock(), __VA_ARGS__))
+#define SIM_CALL(...) SIM_LOCKED(ty_sim_check_context() ? SIM_INVALID_CONTEXT : (__VA_ARGS__))
+void ty_sim_lock(void);
+sim_status ty_sim_unlock(sim_status status);
+sim_status ty_sim_check_context(void);
+
+// Handles are zeroed objects that the device lists, so that a stale one is an error and is never followed.
+sim_status ty_sim_new_handle(sim_handle_kind kind, size_t size, void **handle);
+sim_status ty_sim_check_handle(sim_handle_kind kind, const void *handle);
+sim_status ty_sim_free_handle(sim_handle_kind kind, void *handle);
+
+// Also accepts the default streams.
+sim_status ty_sim_check_stream(const void *stream);
+
+// Unloads every module, with its kernels.
+void ty_sim_unload_modules(void);
+
+#endif

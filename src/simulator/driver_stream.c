@@ -1,0 +1,58 @@
+// The driver's streams and events. Work is done by the time its call returns, so there is never any to wait
+// for.
+#include "device.h"
+
+enum { LAST_DEFAULT_STREAM = 2 }; // 0, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD
+
+sim_status ty_sim_check_stream(const void *stream) {
+  return (uintptr_t)stream <= LAST_DEFAULT_STREAM ? SIM_OK : ty_sim_check_handle(SIM_STREAM, stream);
+}
+
+static sim_status check_both(const void *stream, const void *event) {
+  sim_status status = ty_sim_check_stream(stream);
+  return status ? status : ty_sim_check_handle(SIM_EVENT, event);
+}
+
+SIM_EXPORT sim_status cuStreamCreate(void **stream, unsigned flags) {
+  (void)flags;
+  return SIM_CALL(ty_sim_new_handle(SIM_STREAM, 1, stream));
+}
+
+SIM_EXPORT sim_status cuStreamDestroy_v2(void *stream) {
+  return SIM_LOCKED(ty_sim_free_handle(SIM_STREAM, stream));
+}
+
+SIM_EXPORT sim_status cuStreamSynchronize(void *stream) { return SIM_CALL(ty_sim_check_stream(stream)); }
+
+SIM_EXPORT sim_status cuStreamQuery(void *stream) { return SIM_CALL(ty_sim_check_stream(stream)); }
+
+SIM_EXPORT sim_status cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
+  (void)flags;
+  return SIM_CALL(check_both(stream, event));
+}
+
+SIM_EXPORT sim_status cuEventCreate(void **event, unsigned flags) {
+  (void)flags;
+  return SIM_CALL(ty_sim_new_handle(SIM_EVENT, 1, event));
+}
+
+SIM_EXPORT sim_status cuEventDestroy_v2(void *event) {
+  return SIM_LOCKED(ty_sim_free_handle(SIM_EVENT, event));
+}
+
+SIM_EXPORT sim_status cuEventRecord(void *event, void *stream) { return SIM_CALL(check_both(stream, event)); }
+
+SIM_EXPORT sim_status cuEventSynchronize(void *event) {
+  return SIM_LOCKED(ty_sim_check_handle(SIM_EVENT, event));
+}
+
+SIM_EXPORT sim_status cuEventQuery(void *event) { return SIM_LOCKED(ty_sim_check_handle(SIM_EVENT, event)); }
+
+SIM_EXPORT sim_status cuEventElapsedTime(const float *milliseconds, void *start, void *end) {
+  (void)milliseconds, (void)start, (void)end;
+  return ty_sim_fail(SIM_NOT_SUPPORTED, "the simulator keeps no time");
+}
+
+SIM_EXPORT sim_status cuEventElapsedTime_v2(const float *milliseconds, void *start, void *end) {
+  return cuEventElapsedTime(milliseconds, start, end);
+}

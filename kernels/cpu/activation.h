@@ -2,6 +2,7 @@
 #ifndef TY_KERNELS_CPU_ACTIVATION_H
 #define TY_KERNELS_CPU_ACTIVATION_H
 
+#include "elementwise.h"
 #include "vector_math.h"
 
 TY_INLINE ty_vf ty_vrelu(ty_vf x) { return ty_vmax(ty_vsplat(0), x); }
@@ -30,10 +31,6 @@ TY_INLINE ty_vf ty_vgelu_slope(ty_vf x) {
   ty_vf bell = ty_vbell(x);
   return ty_vfma(x * 0.398942280f, bell, ty_vnormal_cdf(x, bell));
 }
-
-/* The tanh approximation is x sigmoid(x (A + B x^2)). */
-#define TY_GELU_A 1.5957691216057308
-#define TY_GELU_B (TY_GELU_A * 0.044715)
 
 TY_INLINE ty_vf ty_vgelu_tanh(ty_vf x) {
   return x * ty_vsigmoid(x * ty_vfma(x * x, ty_vsplat((float)TY_GELU_B), ty_vsplat((float)TY_GELU_A)));

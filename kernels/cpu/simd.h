@@ -274,4 +274,22 @@ TY_INLINE void ty_vwrite(ty_format format, void *array, int64_t at, ty_vf v, int
   n >= TY_LANES ? ty_vstore_halves(p, h) : ty_vstore_halves_tail(p, h, n);
 }
 
+/* The same for float32. */
+TY_INLINE ty_vf ty_vget(const float *array, int64_t at, int64_t n) { return ty_vread(TY_FORMAT_F32, array, at, n); }
+TY_INLINE void ty_vput(float *array, int64_t at, ty_vf v, int64_t n) { ty_vwrite(TY_FORMAT_F32, array, at, v, n); }
+
+/* Runs the statements for each vector of `count` elements, with `at` its first element and `left` its length.
+ * They are compiled twice, so that `left` is a constant for the whole vectors. */
+#define TY_EACH_VECTOR(at, left, count, ...) \
+  do { \
+    int64_t at = 0; \
+    for (const int64_t left = TY_LANES; at + left <= (count); at += left) { \
+      __VA_ARGS__; \
+    } \
+    if (at < (count)) { \
+      const int64_t left = (count) & (TY_LANES - 1); \
+      __VA_ARGS__; \
+    } \
+  } while (0)
+
 #endif

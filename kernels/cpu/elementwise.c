@@ -1,0 +1,90 @@
+/* The elementwise functions of float32. */
+#include "elementwise.h"
+
+#include <math.h>
+
+#include "activation.h"
+
+/* `formula` is of the vectors a, b and c, of which the first `inputs` are read. */
+#define MAP(name, inputs, formula) \
+  static void map_##name(void *out, const void *const *in, int64_t n) { \
+    const float *first = in[0], *second = in[inputs > 1], *third = in[inputs - 1]; \
+    TY_EACH_VECTOR(at, left, n, { \
+      ty_vf a = ty_vget(first, at, left); \
+      ty_vf b = inputs > 1 ? ty_vget(second, at, left) : a, c = inputs > 2 ? ty_vget(third, at, left) : a; \
+      (void)b, (void)c; \
+      ty_vput(out, at, formula, left); \
+    }); \
+  }
+
+TY_INLINE ty_vf truth(ty_vi mask) { return ty_vkeep(mask, ty_vsplat(1)); }
+
+/* Both propagate NaN. */
+TY_INLINE ty_vf larger(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmax(a, b)); }
+TY_INLINE ty_vf smaller(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmin(a, b)); }
+
+/* To the nearest integer, or the even one. From 2^23 on every float is an integer. */
+TY_INLINE ty_vf nearest(ty_vf a) {
+  ty_vf magnitude = ty_vabs(a);
+  return ty_vselect(magnitude < 0x1p23f, ty_vwith_sign((magnitude + 0x1p23f) - 0x1p23f, a), a);
+}
+
+TY_INLINE ty_vf below(ty_vf a) {
+  ty_vf whole = nearest(a);
+  return whole - truth(whole > a);
+}
+
+static float floored_remainder(float a, float b) {
+  float rest = fmodf(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+MAP(neg, 1, -a)
+MAP(abs, 1, ty_vabs(a))
+MAP(sign, 1, ty_vselect(ty_vis_nan(a), a, truth(a > 0.0f) - truth(a < 0.0f)))
+MAP(floor, 1, below(a))
+MAP(ceil, 1, -below(-a))
+MAP(round, 1, nearest(a))
+MAP(exp, 1, ty_vexp(a))
+MAP(log, 1, ty_vlog(a))
+MAP(sqrt, 1, ty_vsqrt(a))
+MAP(reciprocal, 1, 1.0f / a)
+TY_SCALAR_MAP(float, sin, 1, sinf(a))
+TY_SCALAR_MAP(float, cos, 1, cosf(a))
+MAP(erf, 1, ty_verf(a))
+
+MAP(tanh, 1, ty_vtanh(a))
+MAP(sigmoid, 1, ty_vsigmoid(a))
+MAP(relu, 1, ty_vrelu(a))
+MAP(gelu, 1, ty_vgelu(a))
+MAP(gelu_tanh, 1, ty_vgelu_tanh(a))
+MAP(relu_grad, 2, ty_vkeep(b > 0.0f, a))
+MAP(gelu_grad, 2, (a * ty_vgelu_slope(b)))
+MAP(gelu_tanh_grad, 2, (a * ty_vgelu_tanh_slope(b)))
+
+MAP(add, 2, a + b)
+MAP(sub, 2, a - b)
+MAP(mul, 2, (a * b))
+MAP(div, 2, a / b)
+TY_SCALAR_MAP(float, pow, 2, b == 2 ? a * a : powf(a, b))
+TY_SCALAR_MAP(float, mod, 2, floored_remainder(a, b))
+TY_SCALAR_MAP(float, fmod, 2, fmodf(a, b))
+MAP(min, 2, smaller(a, b))
+MAP(max, 2, larger(a, b))
+MAP(clip, 3, smaller(larger(a, b), c))
+
+MAP(equal, 2, truth(a == b))
+MAP(unequal, 2, truth(a != b))
+MAP(less, 2, truth(a < b))
+MAP(less_or_equal, 2, truth(a <= b))
+MAP(greater, 2, truth(a > b))
+MAP(greater_or_equal, 2, truth(a >= b))
+MAP(is_zero, 1, truth(a == 0.0f))
+MAP(where, 3, ty_vselect(a != 0.0f, b, c))
+MAP(is_nan, 1, truth(ty_vis_nan(a)))
+MAP(is_inf, 1, truth(ty_vabs(a) == INFINITY))
+MAP(is_positive_inf, 1, truth(a == INFINITY))
+MAP(is_negative_inf, 1, truth(a == -INFINITY))
+MAP(never, 1, ty_vsplat(0))
+
+const ty_maps TY_ISA_SYMBOL(ty_float_maps) = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY)};

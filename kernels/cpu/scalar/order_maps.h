@@ -1,0 +1,15 @@
+/* The elementwise functions that only compare and select. The including file defines MAP, larger and smaller. */
+
+MAP(relu_grad, 2, b > 0 ? a : 0)
+MAP(equal, 2, a == b)
+MAP(unequal, 2, a != b)
+MAP(less, 2, a < b)
+MAP(less_or_equal, 2, a <= b)
+MAP(greater, 2, a > b)
+MAP(greater_or_equal, 2, a >= b)
+MAP(is_zero, 1, a == 0)
+MAP(where, 3, a != 0 ? b : c)
+MAP(relu, 1, larger(a, 0))
+MAP(min, 2, smaller(a, b))
+MAP(max, 2, larger(a, b))
+MAP(clip, 3, smaller(larger(a, b), c))

@@ -1,0 +1,143 @@
+#include "cpu/loop.h"
+
+#include <stdlib.h>
+
+#include "cpu/walk.h"
+
+#define TILE 32 /* elements a side */
+
+typedef struct loop {
+  ty_walk walk;
+  ty_isa isa;
+  ty_map *map; /* NULL for a copy */
+  ty_dtype working;
+  int n_inputs;
+  ty_run operands[TY_WALK_OPERANDS]; /* the output, then the inputs, along the innermost axis */
+} loop;
+
+/* One task's buffers. A stretched input is staged once for as long as its value stays. */
+typedef struct stage {
+  ty_chunk buffers[TY_WALK_OPERANDS];
+  const char *repeated[TY_WALK_OPERANDS];
+} stage;
+
+static ty_run run_at(const loop *job, const ty_cursor *cursor, int operand) {
+  ty_run run = job->operands[operand];
+  run.data += cursor->offsets[operand];
+  return run;
+}
+
+static const void *stage_input(const loop *job, stage *s, int operand, ty_run run, int64_t n) {
+  if (run.step != 0) return ty_stage(job->isa, run, n, job->working, &s->buffers[operand]);
+  if (s->repeated[operand] != run.data) {
+    int64_t longest = ty_min(TY_CHUNK, job->walk.axes[0].length);
+    ty_convert(job->isa, ty_dense_run(&s->buffers[operand], job->working), run, longest);
+    s->repeated[operand] = run.data;
+  }
+  return &s->buffers[operand];
+}
+
+static void map_run(const loop *job, stage *s, const ty_cursor *cursor, int64_t n) {
+  const void *inputs[TY_MAP_INPUTS];
+  for (int k = 1; k <= job->n_inputs; k++) inputs[k - 1] = stage_input(job, s, k, run_at(job, cursor, k), n);
+  ty_run out = run_at(job, cursor, 0);
+  void *results = ty_staging(out, job->working, &s->buffers[0]);
+  job->map(results, inputs, n);
+  ty_deliver(job->isa, out, results, job->working, n);
+}
+
+static void run_task(void *arg, int64_t task, int thread) {
+  (void)thread;
+  const loop *job = arg;
+  stage s;
+  for (int k = 0; k < TY_WALK_OPERANDS; k++) s.repeated[k] = NULL;
+  ty_cursor cursor;
+  ty_cursor_seek(&cursor, &job->walk, task * TY_GRAIN);
+  for (int64_t left = ty_min(TY_GRAIN, job->walk.numel - task * TY_GRAIN), n; left > 0; left -= n) {
+    n = ty_cursor_run(&cursor, &job->walk, job->map ? ty_min(left, TY_CHUNK) : left);
+    if (job->map)
+      map_run(job, &s, &cursor, n);
+    else
+      ty_convert(job->isa, run_at(job, &cursor, 0), run_at(job, &cursor, 1), n);
+    ty_cursor_advance(&cursor, &job->walk, n);
+  }
+}
+
+/* A transposed input would have each element of a long run on a cache line, or a page, of its own. So where the
+ * run's length allows, it is cut into tiles, and the axis along which the input is dense comes next. */
+static void tile_transposition(ty_walk *walk, int operand, int64_t size) {
+  ty_axis inner = walk->axes[0];
+  if (llabs(inner.steps[operand]) < TILE * size || walk->rank == TY_MAX_RANK) return;
+  int along = 1;
+  while (along < walk->rank && walk->axes[along].steps[operand] != size) along++;
+  int64_t width = 2 * TILE;
+  while (width >= TILE / 2 && inner.length % width != 0) width--;
+  if (along == walk->rank || width < TILE / 2 || width == inner.length) return;
+
+  ty_axis tiles = {.length = inner.length / width}, dense = walk->axes[along];
+  for (int k = 0; k < TY_WALK_OPERANDS; k++) tiles.steps[k] = inner.steps[k] * width;
+  walk->axes[along] = walk->axes[1];
+  for (int i = walk->rank++; i > 2; i--) walk->axes[i] = walk->axes[i - 1];
+  walk->axes[0].length = width;
+  walk->axes[1] = dense;
+  walk->axes[2] = tiles;
+}
+
+static void run_loop(loop *job, const ty_tensor *const *operands) {
+  const ty_tensor *out = operands[0];
+  if (out->numel == 0) return;
+  ty_walk_start(&job->walk);
+  for (int back = 1; back <= out->rank; back++) {
+    ty_axis axis = {.length = out->shape[out->rank - back]};
+    for (int k = 0; k <= job->n_inputs; k++) {
+      const ty_tensor *t = operands[k];
+      int at = t->rank - back;
+      if (at >= 0 && t->shape[at] != 1) axis.steps[k] = t->strides[at] * ty_dtype_size(t->dtype);
+    }
+    ty_walk_add(&job->walk, &axis);
+  }
+  ty_walk_sort(&job->walk);
+  for (int k = 1; k <= job->n_inputs; k++) tile_transposition(&job->walk, k, ty_dtype_size(operands[k]->dtype));
+  for (int k = 0; k <= job->n_inputs; k++)
+    job->operands[k] = (ty_run){operands[k]->data, job->walk.axes[0].steps[k], operands[k]->dtype};
+  job->isa = ty_cpu_isa(out->device);
+  ty_parallel(ty_context_of(out), ty_ceil_div(job->walk.numel, TY_GRAIN), run_task, job);
+}
+
+static bool is_ready(const ty_tensor *t, ty_dtype working, int64_t numel) {
+  return t->dense && t->dtype == working && t->numel == numel;
+}
+
+void ty_cpu_map(ty_map_id id, ty_dtype working, const ty_tensor *out, ty_tensor *const *inputs, int n_inputs) {
+  ty_map *map = ty_find_map(ty_cpu_isa(out->device), working, id);
+  const ty_tensor *operands[TY_WALK_OPERANDS] = {out};
+  const void *arrays[TY_MAP_INPUTS];
+  bool direct = out->numel <= TY_GRAIN && is_ready(out, working, out->numel);
+  for (int k = 0; k < n_inputs; k++) {
+    operands[k + 1] = inputs[k];
+    arrays[k] = inputs[k]->data;
+    direct = direct && is_ready(inputs[k], working, out->numel);
+  }
+  if (direct) {
+    map(out->data, arrays, out->numel);
+    return;
+  }
+  loop job; /* not zeroed: that would cost a small call as much as the rest */
+  job.map = map;
+  job.working = working;
+  job.n_inputs = n_inputs;
+  run_loop(&job, operands);
+}
+
+void ty_cpu_copy(const ty_tensor *out, const ty_tensor *in) {
+  loop job;
+  job.map = NULL;
+  job.n_inputs = 1;
+  run_loop(&job, (const ty_tensor *[]){out, in});
+}
+
+void ty_cpu_fill(const ty_tensor *out, const void *value, ty_dtype dtype) {
+  uint64_t converted;
+  ty_convert(ty_cpu_isa(out->device), ty_dense_run(&converted, out->dtype), ty_dense_run(value, dtype), 1);
+  ty_cpu_copy(out, &(ty_tensor){.data = &converted, .dtype = out->dtype});
+}

@@ -5,7 +5,7 @@ LUA ?= lua5.4
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
-PACKAGES := jansson
+PACKAGES := jansson zlib
 TY_CPPFLAGS := -D_GNU_SOURCE -Isrc -Ikernels -I$(BUILD)/generated $(shell pkg-config --cflags lua5.4 $(PACKAGES))
 # Contraction is off so that a result does not depend on what the compiler chose to fuse.
 TY_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffp-contract=off -pthread $(WARNINGS)

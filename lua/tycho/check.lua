@@ -61,6 +61,16 @@ function check.size(operation, what, value)
   return size --[[@as integer]]
 end
 
+---@param operation string
+---@param path any
+---@return string
+function check.path(operation, path)
+  if check.type(operation, "the path", path, "string") == "" or path:find("\0", 1, true) then
+    check.refuse("InvalidValue", operation, "the path", "a file's name", path)
+  end
+  return path
+end
+
 ---A setting of its default's type, or the default.
 ---@generic T
 ---@param operation string

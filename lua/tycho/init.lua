@@ -7,6 +7,7 @@ local ty = require("tycho.core").public
 ---The fields that are a whole module.
 ---@type table<string, string>
 local MODULES = {
+  data = "tycho.data",
   nn = "tycho.nn",
   optim = "tycho.optim",
 }
@@ -16,7 +17,9 @@ local MODULES = {
 local FUNCTIONS = {
   load = "tycho.files",
   load_into = "tycho.model",
+  options = "tycho.options",
   parameters = "tycho.model",
+  progress = "tycho.progress",
   save = "tycho.files",
   tensors = "tycho.model",
   to = "tycho.model",

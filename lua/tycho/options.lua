@@ -1,0 +1,157 @@
+-- Declared options, filled from a command line or from a host's table.
+
+local check = require "tycho.check"
+local core = require "tycho.core"
+
+local M = {}
+
+---@class tycho.Option
+---@field [1] string the name; `learning_rate` is `--learning-rate` on a command line
+---@field [2] string|number|nil the default, which also gives the type; a string if there is none
+---@field [3] string a line of help
+---@field min? number
+---@field max? number
+---@field choices? string[]
+---@field output? boolean it names a file that will be saved, so check now that it can be
+
+---@class tycho.OptionList
+---@field about? string
+---@field [integer] tycho.Option
+
+---@param name string
+---@return string
+local function flag_of(name)
+  return "--" .. name:gsub("_", "-")
+end
+
+---@param kind string
+---@param format string
+---@param ... any
+local function refuse(kind, format, ...)
+  core.raise("UsageError", kind, format:format(...))
+end
+
+---@param option tycho.Option
+---@return string
+local function expectation(option)
+  if option.choices then
+    return table.concat(option.choices, " or ")
+  elseif type(option[2]) ~= "number" then
+    return "a string"
+  end
+  local text = math.type(option[2]) == "integer" and "an integer" or "a finite number"
+  if option.min and option.max then
+    return ("%s from %s to %s"):format(text, option.min, option.max)
+  elseif option.min or option.max then
+    return ("%s of at %s %s"):format(text, option.min and "least" or "most", option.min or option.max)
+  end
+  return text
+end
+
+---@param option tycho.Option
+---@param given any
+---@return string|number|nil value nil if `given` does not suit the option
+local function convert(option, given)
+  if type(option[2]) ~= "number" then
+    for _, choice in ipairs(option.choices or { given }) do
+      if given == choice and type(given) == "string" then
+        return given
+      end
+    end
+    return nil
+  end
+  local number = tonumber(given)
+  if number and math.type(option[2]) == "integer" then
+    number = math.tointeger(number)
+  end
+  local finite = number and math.abs(number) < math.huge
+  return finite and number >= (option.min or number) and number <= (option.max or number) and number or nil
+end
+
+---@param program string
+---@param declared tycho.OptionList
+---@return string
+local function help_text(program, declared)
+  local lines = { ("usage: tycho %s [--option value]..."):format(program), "" }
+  if declared.about then
+    table.move({ declared.about, "" }, 1, 2, #lines + 1, lines)
+  end
+  for _, option in ipairs(declared) do
+    local choices = option.choices and ": " .. expectation(option) or ""
+    local default = option[2] and (" (%s)"):format(option[2]) or ""
+    lines[#lines + 1] = ("  %-14s %s%s%s"):format(flag_of(option[1]), option[3], choices, default)
+  end
+  return table.concat(lines, "\n")
+end
+
+---Reads `--name value` and `--name=value` words, over the table's own named values.
+---@param args table
+---@return table<string, any>? given by flag; nil if help is asked for
+local function read_arguments(args)
+  local given = {}
+  for key, value in pairs(args) do
+    if type(key) == "string" then
+      given[flag_of(key)] = value
+    end
+  end
+  local i = 1
+  while args[i] do
+    local word = tostring(args[i])
+    if word == "--help" or word == "-h" then
+      return nil
+    elseif not word:find("^%-%-.") then
+      refuse("UnknownOption", "expected an option, got %q; --help lists them", word)
+    end
+    local flag, value = word:match("^([^=]+)=(.*)$")
+    if not flag then
+      flag, value, i = word, args[i + 1], i + 1
+    end
+    if value == nil then
+      refuse("InvalidOption", "%s needs a value; --help lists the options", flag)
+    end
+    given[flag], i = value, i + 1
+  end
+  return given
+end
+
+---@param given table<string, any>
+---@param declared tycho.OptionList
+local function refuse_unknown(given, declared)
+  local flags = {}
+  for i, option in ipairs(declared) do
+    flags[i] = flag_of(option[1])
+  end
+  local ok, err = pcall(core.check_settings, "options", given, flags)
+  if not ok then
+    refuse("UnknownOption", "%s", err --[[@as tycho.Error]].message)
+  end
+end
+
+---Returns the value of each declared option by name. For `--help` it returns nil and the text to show.
+---@param args table a script's `arg`, or values by name
+---@param declared tycho.OptionList
+---@return table<string, any>? values
+---@return string? help
+function M.options(args, declared)
+  check.type("options", "the declarations", declared, "table")
+  local given = read_arguments(check.type("options", "the arguments", args, "table"))
+  if not given then
+    return nil, help_text(args[0] or "script", declared)
+  end
+  refuse_unknown(given, declared)
+  local values = {}
+  for _, option in ipairs(declared) do
+    local name, flag = option[1], flag_of(option[1])
+    values[name] = option[2]
+    if given[flag] ~= nil then
+      values[name] = convert(option, given[flag])
+        or refuse("InvalidOption", "%s must be %s, got %q", flag, expectation(option), tostring(given[flag]))
+    end
+    if option.output and values[name] then
+      core.check_writable(flag, values[name])
+    end
+  end
+  return values
+end
+
+return M

@@ -1,0 +1,49 @@
+/* What the files of the `tycho` program share. */
+#ifndef TY_CLI_CLI_H
+#define TY_CLI_CLI_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+
+#define TY_PROGRAM "tycho"
+
+/* ---- The command line (options.c) ---- */
+
+/* An option that runs, in its order: -e, -l or -W. */
+typedef struct ty_cli_action {
+  char letter;
+  const char *text;
+} ty_cli_action;
+
+typedef struct ty_cli_options {
+  int argc;
+  char **argv;
+  int script;        /* its place in `argv`, or `argc` without one */
+  bool script_stdin; /* the script is "-" */
+  bool help, version, interactive, ignore_environment, has_statement;
+  lua_Integer threads, max_memory; /* 0 unless given */
+  ty_cli_action *actions;          /* the caller's, with room for `argc` */
+  int n_actions;
+} ty_cli_options;
+
+/* Fills the rest from `argc` and `argv`. False after it has printed what is wrong. */
+bool ty_cli_parse(ty_cli_options *options);
+
+void ty_cli_print_help(void);
+
+/* ---- Running Lua (call.c) ---- */
+
+/* Calls the function below `n_args` arguments, where Ctrl-C can stop it. False after it has printed an error.
+ */
+bool ty_cli_call(lua_State *L, int n_args, int n_results);
+
+/* Takes a load function's status. False after it has printed and popped the error. */
+bool ty_cli_loaded(lua_State *L, int status);
+
+/* ---- The prompt (prompt.c) ---- */
+
+/* Reads, runs and prints until the input ends. */
+void ty_cli_prompt(lua_State *L);
+
+#endif

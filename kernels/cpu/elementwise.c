@@ -87,4 +87,27 @@ MAP(is_positive_inf, 1, truth(a == INFINITY))
 MAP(is_negative_inf, 1, truth(a == -INFINITY))
 MAP(never, 1, ty_vsplat(0))
 
-const ty_maps TY_ISA_SYMBOL(ty_float_maps) = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY)};
+/* Four running results hide the latency of `combine`. Lanes past the end hold `identity`. */
+#define FOLD(name, combine, identity) \
+  static void fold_##name(void *result, bool resume, const void *in, int64_t n) { \
+    const float *x = in; \
+    ty_vf none = ty_vsplat(identity), a = none, b = none, c = none, d = none; \
+    for (; n >= 4 * TY_LANES; n -= 4 * TY_LANES, x += 4 * TY_LANES) { \
+      a = combine(a, ty_vload(x)); \
+      b = combine(b, ty_vload(x + TY_LANES)); \
+      c = combine(c, ty_vload(x + 2 * TY_LANES)); \
+      d = combine(d, ty_vload(x + 3 * TY_LANES)); \
+    } \
+    TY_EACH_VECTOR(at, left, n, a = combine(a, ty_vpad(ty_vget(x, at, left), left, identity))); \
+    a = combine(combine(a, b), combine(c, d)); \
+    float all = TY_VFOLD(a, combine); \
+    *(float *)result = resume ? combine(ty_vsplat(*(float *)result), ty_vsplat(all))[0] : all; \
+  }
+
+FOLD(sum, ty_vadd, 0)
+FOLD(min, smaller, INFINITY)
+FOLD(max, larger, -INFINITY)
+TY_DEFINE_FIND(float)
+
+const ty_maps TY_ISA_SYMBOL(ty_float_maps) = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY)
+                                                  TY_FOLD_ENTRIES};

@@ -2,6 +2,8 @@
 #ifndef TY_KERNELS_CPU_ELEMENTWISE_H
 #define TY_KERNELS_CPU_ELEMENTWISE_H
 
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "isa.h"
@@ -26,13 +28,30 @@ typedef void ty_map(void *out, const void *const *in, int64_t n);
 #define TY_MAP_ID(name) ty_map_##name,
 typedef enum ty_map_id { TY_COMMON_MAPS(TY_MAP_ID) TY_FLOATING_MAPS(TY_MAP_ID) TY_MAP_COUNT } ty_map_id;
 
+/* Combines `n` elements, at least one, into `*result`. With `resume`, what it holds takes part. */
+typedef void ty_fold(void *result, bool resume, const void *in, int64_t n);
+
 typedef struct ty_maps {
   ty_map *map[TY_MAP_COUNT];
+  ty_fold *sum, *min, *max;
+  /* The first or last position that holds `*value`, which must be there. A NaN matches any NaN. */
+  int64_t (*find)(const void *value, bool last, const void *in, int64_t n);
 } ty_maps;
+
+#define TY_FOLD_ENTRIES .sum = fold_sum, .min = fold_min, .max = fold_max, .find = find
+
+#define TY_DEFINE_FIND(type) \
+  static int64_t find(const void *value, bool last, const void *in, int64_t n) { \
+    const type wanted = *(const type *)value, *x = in; \
+    int64_t at = last ? n - 1 : 0; \
+    while (x[at] != wanted && !isnan((double)x[at])) at += last ? -1 : 1; \
+    return at; \
+  }
 
 #define TY_MAP_ENTRY(name) .map[ty_map_##name] = map_##name,
 
-/* Defines map_<name> one element at a time. `formula` is of a, b and c, of which the first `inputs` are read. */
+/* Defines map_<name> one element at a time. `formula` is of a, b and c, of which the first `inputs` are read.
+ */
 #define TY_SCALAR_MAP(type, name, inputs, formula) \
   static void map_##name(void *out, const void *const *in, int64_t n) { \
     const type *first = in[0], *second = in[inputs > 1], *third = in[inputs - 1]; \

@@ -37,6 +37,7 @@ typedef __m128i ty_x86_halves;
 
 #define TY_INLINE static inline __attribute__((always_inline))
 
+typedef float ty_real; /* a lane; see scalar/one_lane.h */
 typedef float ty_vf __attribute__((vector_size(TY_LANES * 4)));
 typedef int32_t ty_vi __attribute__((vector_size(TY_LANES * 4)));
 typedef uint32_t ty_vu __attribute__((vector_size(TY_LANES * 4)));
@@ -216,6 +217,11 @@ TY_INLINE void ty_vstore_f16(uint16_t *p, ty_vf v) { ty_vstore_halves(p, ty_vto_
 
 TY_INLINE ty_vi ty_vfirst(int64_t n) { return ty_vlanes() < (int32_t)n; }
 
+/* `v` with `filler` in the lanes from `n` on. */
+TY_INLINE ty_vf ty_vpad(ty_vf v, int64_t n, float filler) {
+  return n >= TY_LANES ? v : ty_vselect(ty_vfirst(n), v, ty_vsplat(filler));
+}
+
 TY_INLINE ty_vf ty_vload_tail(const float *p, int64_t n) {
 #if defined(TY_BUILD_AVX2)
   return _mm256_maskload_ps(p, (__m256i)ty_vfirst(n));
@@ -275,8 +281,12 @@ TY_INLINE void ty_vwrite(ty_format format, void *array, int64_t at, ty_vf v, int
 }
 
 /* The same for float32. */
-TY_INLINE ty_vf ty_vget(const float *array, int64_t at, int64_t n) { return ty_vread(TY_FORMAT_F32, array, at, n); }
-TY_INLINE void ty_vput(float *array, int64_t at, ty_vf v, int64_t n) { ty_vwrite(TY_FORMAT_F32, array, at, v, n); }
+TY_INLINE ty_vf ty_vget(const float *array, int64_t at, int64_t n) {
+  return ty_vread(TY_FORMAT_F32, array, at, n);
+}
+TY_INLINE void ty_vput(float *array, int64_t at, ty_vf v, int64_t n) {
+  ty_vwrite(TY_FORMAT_F32, array, at, v, n);
+}
 
 /* Runs the statements for each vector of `count` elements, with `at` its first element and `left` its length.
  * They are compiled twice, so that `left` is a constant for the whole vectors. */

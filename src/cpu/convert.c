@@ -62,7 +62,8 @@ static float round_to_odd(double value) {
 
 #define WIDEN_INTEGER(dtype, type, least, greatest) CASE(dtype, uint64_t, type, x)
 #define WRAP_INTEGER(dtype, type, least, greatest) CASE(dtype, type, uint64_t, x)
-#define SATURATE_INTEGER(dtype, type, least, greatest) CASE(dtype, type, double, SATURATE(type, x, least, greatest))
+#define SATURATE_INTEGER(dtype, type, least, greatest) \
+  CASE(dtype, type, double, SATURATE(type, x, least, greatest))
 
 #define FLOAT_CASES(from_type) \
   CASE(TY_BOOL, uint8_t, from_type, x != 0) \

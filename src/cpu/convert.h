@@ -27,11 +27,13 @@ static inline ty_run ty_dense_run(const void *data, ty_dtype dtype) {
   return (ty_run){(char *)data, ty_dtype_size(dtype), dtype};
 }
 
-/* The rest of a run, after `n` elements. */
-static inline ty_run ty_run_after(ty_run run, int64_t n) {
-  run.data += n * run.step;
+static inline ty_run ty_run_shifted(ty_run run, int64_t bytes) {
+  run.data += bytes;
   return run;
 }
+
+/* The rest of a run, after `n` elements. */
+static inline ty_run ty_run_after(ty_run run, int64_t n) { return ty_run_shifted(run, n * run.step); }
 
 /* Whether a kernel for `dtype` can use the run where it lies. */
 static inline bool ty_run_is(ty_run run, ty_dtype dtype) {

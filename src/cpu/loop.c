@@ -22,9 +22,7 @@ typedef struct stage {
 } stage;
 
 static ty_run run_at(const loop *job, const ty_cursor *cursor, int operand) {
-  ty_run run = job->operands[operand];
-  run.data += cursor->offsets[operand];
-  return run;
+  return ty_run_shifted(job->operands[operand], cursor->offsets[operand]);
 }
 
 static const void *stage_input(const loop *job, stage *s, int operand, ty_run run, int64_t n) {
@@ -63,8 +61,8 @@ static void run_task(void *arg, int64_t task, int thread) {
   }
 }
 
-/* A transposed input would have each element of a long run on a cache line, or a page, of its own. So where the
- * run's length allows, it is cut into tiles, and the axis along which the input is dense comes next. */
+/* A transposed input would have each element of a long run on a cache line, or a page, of its own. So where
+ * the run's length allows, it is cut into tiles, and the axis along which the input is dense comes next. */
 static void tile_transposition(ty_walk *walk, int operand, int64_t size) {
   ty_axis inner = walk->axes[0];
   if (llabs(inner.steps[operand]) < TILE * size || walk->rank == TY_MAX_RANK) return;
@@ -92,12 +90,13 @@ static void run_loop(loop *job, const ty_tensor *const *operands) {
     for (int k = 0; k <= job->n_inputs; k++) {
       const ty_tensor *t = operands[k];
       int at = t->rank - back;
-      if (at >= 0 && t->shape[at] != 1) axis.steps[k] = t->strides[at] * ty_dtype_size(t->dtype);
+      if (at >= 0 && t->shape[at] != 1) axis.steps[k] = ty_step(t, at);
     }
     ty_walk_add(&job->walk, &axis);
   }
   ty_walk_sort(&job->walk);
-  for (int k = 1; k <= job->n_inputs; k++) tile_transposition(&job->walk, k, ty_dtype_size(operands[k]->dtype));
+  for (int k = 1; k <= job->n_inputs; k++)
+    tile_transposition(&job->walk, k, ty_dtype_size(operands[k]->dtype));
   for (int k = 0; k <= job->n_inputs; k++)
     job->operands[k] = (ty_run){operands[k]->data, job->walk.axes[0].steps[k], operands[k]->dtype};
   job->isa = ty_cpu_isa(out->device);
@@ -108,8 +107,9 @@ static bool is_ready(const ty_tensor *t, ty_dtype working, int64_t numel) {
   return t->dense && t->dtype == working && t->numel == numel;
 }
 
-void ty_cpu_map(ty_map_id id, ty_dtype working, const ty_tensor *out, ty_tensor *const *inputs, int n_inputs) {
-  ty_map *map = ty_find_map(ty_cpu_isa(out->device), working, id);
+void ty_cpu_map(ty_map_id id, ty_dtype working, const ty_tensor *out, ty_tensor *const *inputs,
+                int n_inputs) {
+  ty_map *map = ty_maps_of(ty_cpu_isa(out->device), working)->map[id];
   const ty_tensor *operands[TY_WALK_OPERANDS] = {out};
   const void *arrays[TY_MAP_INPUTS];
   bool direct = out->numel <= TY_GRAIN && is_ready(out, working, out->numel);
@@ -130,6 +130,14 @@ void ty_cpu_map(ty_map_id id, ty_dtype working, const ty_tensor *out, ty_tensor 
 }
 
 void ty_cpu_copy(const ty_tensor *out, const ty_tensor *in) {
+  if (out->dense && in->dense && out->numel == in->numel) {
+    if (out->data == in->data && out->dtype == in->dtype) return;
+    if (out->numel <= TY_GRAIN) {
+      ty_convert(ty_cpu_isa(out->device), ty_dense_run(out->data, out->dtype),
+                 ty_dense_run(in->data, in->dtype), out->numel);
+      return;
+    }
+  }
   loop job;
   job.map = NULL;
   job.n_inputs = 1;
@@ -140,4 +148,22 @@ void ty_cpu_fill(const ty_tensor *out, const void *value, ty_dtype dtype) {
   uint64_t converted;
   ty_convert(ty_cpu_isa(out->device), ty_dense_run(&converted, out->dtype), ty_dense_run(value, dtype), 1);
   ty_cpu_copy(out, &(ty_tensor){.data = &converted, .dtype = out->dtype});
+}
+
+ty_tensor ty_cpu_array(const ty_tensor *like, void *data, ty_dtype dtype) {
+  ty_tensor array = *like;
+  array.data = data;
+  array.dtype = dtype;
+  array.dense = true;
+  ty_dense_strides(array.shape, array.rank, array.strides);
+  return array;
+}
+
+ty_status ty_cpu_workspace(const ty_call *call, const ty_tensor *out, ty_dtype working,
+                           ty_tensor *workspace) {
+  bool in_place = out->dtype == working || out->numel == 0;
+  void *data = in_place ? out->data : ty_scratch(call, (size_t)(out->numel * ty_dtype_size(working)));
+  if (!in_place && !data) return TY_FAILED;
+  *workspace = ty_cpu_array(out, data, working);
+  return TY_OK;
 }

@@ -11,6 +11,7 @@ extern const ty_provider ty_cpu_provider;
 /* X(name) stands for the kernel table `ty_cpu_<name>_kernels`, which src/cpu/<name>.c defines. */
 /* clang-format off */
 #define TY_CPU_FAMILIES(X) \
+  X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) \
   /* end */
 /* clang-format on */
 

@@ -26,6 +26,12 @@ static inline int ty_axis_attr(const ty_call *call, int index) {
   return (int)(axis < 0 ? axis + call->inputs[0]->rank : axis);
 }
 
+/* Where a random op draws from: the context's stream, unless its float attribute `seed` is given. */
+static inline ty_random ty_random_of(const ty_call *call) {
+  const ty_attr *seed = &call->attrs[TY_RANDOM_SEED];
+  return seed->given ? (ty_random){(uint64_t)seed->i /* the float's bits */, 0} : call->random;
+}
+
 /* For the Reduce ops: a bit for each axis of the input that is reduced. */
 uint32_t ty_reduced_axes(const ty_call *call);
 

@@ -3,8 +3,9 @@
 
 #include "cpu/elementwise.h"
 
-#define MAP(...) TY_SCALAR_MAP(double, __VA_ARGS__)
+typedef double number;
 
+static double plus(double a, double b) { return a + b; }
 static double larger(double a, double b) { return a > b || isnan(a) ? a : b; }
 static double smaller(double a, double b) { return a < b || isnan(a) ? a : b; }
 
@@ -23,7 +24,7 @@ static double gelu_tanh_slope(double x) {
   return gate + gate * sigmoid(-gelu_argument(x)) * x * (TY_GELU_A + 3 * TY_GELU_B * x * x);
 }
 
-#include "order_maps.h"
+#include "common_maps.h"
 
 MAP(neg, 1, -a)
 MAP(abs, 1, fabs(a))
@@ -46,7 +47,6 @@ MAP(gelu_tanh, 1, (a * sigmoid(gelu_argument(a))))
 MAP(gelu_grad, 2, (a * (normal_cdf(b) + b * normal_density(b))))
 MAP(gelu_tanh_grad, 2, (a * gelu_tanh_slope(b)))
 
-MAP(add, 2, a + b)
 MAP(sub, 2, a - b)
 MAP(mul, 2, (a * b))
 MAP(div, 2, a / b)
@@ -60,4 +60,4 @@ MAP(is_positive_inf, 1, a == INFINITY)
 MAP(is_negative_inf, 1, a == -INFINITY)
 MAP(never, 1, 0)
 
-const ty_maps ty_double_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY)};
+const ty_maps ty_double_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY) TY_FOLD_ENTRIES};

@@ -1,11 +1,10 @@
-/* The elementwise functions that signed and unsigned integers share. The including file defines `integer`.
+/* The elementwise functions that signed and unsigned integers share. The including file defines `number`.
  * Arithmetic is unsigned, so that it wraps. */
 #include "cpu/elementwise.h"
 
-#define MAP(...) TY_SCALAR_MAP(integer, __VA_ARGS__)
-
-static integer larger(integer a, integer b) { return a > b ? a : b; }
-static integer smaller(integer a, integer b) { return a < b ? a : b; }
+static number plus(number a, number b) { return (number)((uint64_t)a + (uint64_t)b); }
+static number larger(number a, number b) { return a > b ? a : b; }
+static number smaller(number a, number b) { return a < b ? a : b; }
 
 static uint64_t power(uint64_t base, uint64_t exponent) {
   uint64_t result = 1;
@@ -14,9 +13,8 @@ static uint64_t power(uint64_t base, uint64_t exponent) {
   return result;
 }
 
-#include "order_maps.h"
+#include "common_maps.h"
 
 MAP(neg, 1, -(uint64_t)a)
-MAP(add, 2, (uint64_t)a + (uint64_t)b)
 MAP(sub, 2, (uint64_t)a - (uint64_t)b)
 MAP(mul, 2, ((uint64_t)a * (uint64_t)b))

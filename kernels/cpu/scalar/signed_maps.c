@@ -1,7 +1,7 @@
 /* The elementwise functions of int64. */
 #include <stdint.h>
 
-typedef int64_t integer;
+typedef int64_t number;
 #include "integer_maps.h"
 
 /* Dividing INT64_MIN by -1 would trap. */
@@ -20,4 +20,4 @@ MAP(fmod, 2, truncated_remainder(a, b))
 /* A negative power is cut to 0, unless the base is 1 or -1. */
 MAP(pow, 2, b < 0 && a != 1 && a != -1 ? 0 : power((uint64_t)a, (uint64_t)b))
 
-const ty_maps ty_signed_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY)};
+const ty_maps ty_signed_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FOLD_ENTRIES};

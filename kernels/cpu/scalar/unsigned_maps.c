@@ -1,7 +1,7 @@
 /* The elementwise functions of uint64. */
 #include <stdint.h>
 
-typedef uint64_t integer;
+typedef uint64_t number;
 #include "integer_maps.h"
 
 MAP(abs, 1, a)
@@ -11,4 +11,4 @@ MAP(mod, 2, a % b)
 MAP(fmod, 2, a % b)
 MAP(pow, 2, power(a, b))
 
-const ty_maps ty_unsigned_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY)};
+const ty_maps ty_unsigned_maps = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FOLD_ENTRIES};

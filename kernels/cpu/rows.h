@@ -1,0 +1,34 @@
+/* Softmax and normalisation of one dense row of floats, or of doubles. Every array has that one type. */
+#ifndef TY_KERNELS_CPU_ROWS_H
+#define TY_KERNELS_CPU_ROWS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "isa.h"
+
+typedef struct ty_norm_row {
+  int64_t n;
+  const void *x;
+  const void *weight, *bias; /* either may be NULL */
+  double mean, rstd;
+} ty_norm_row;
+
+typedef struct ty_row_kernels {
+  void (*softmax)(void *y, const void *x, int64_t n);
+  void (*log_softmax)(void *y, const void *x, int64_t n);
+  /* log(sum(exp(x - greatest))), and in `*greatest` the greatest of x. */
+  double (*log_sum_exp)(const void *x, int64_t n, double *greatest);
+  /* dx = scale (exp(x - lse) - 1 at `target`). */
+  void (*cross_entropy_grad)(void *dx, const void *x, int64_t n, double lse, int64_t target, double scale);
+
+  /* Sets the row's statistics, and `y` unless it is NULL. A row that is not centred has a mean of 0. */
+  void (*norm)(void *y, ty_norm_row *row, bool centred, double epsilon);
+  /* Sets dx, and adds to dw and db. Each may be NULL. */
+  void (*norm_grad)(void *dx, void *dw, void *db, const void *dy, const ty_norm_row *row, bool centred);
+} ty_row_kernels;
+
+TY_ISA_TABLES(ty_row_kernels, ty_float_rows)
+extern const ty_row_kernels ty_double_rows;
+
+#endif

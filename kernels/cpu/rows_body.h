@@ -1,0 +1,108 @@
+/* The functions of rows.h, over the vectors that the including file has chosen. */
+#include <math.h>
+#include <stddef.h>
+
+/* It may miss a NaN, which the sum of exponentials then finds. */
+static ty_real greatest_of(const ty_real *x, int64_t n) {
+  ty_vf most = ty_vsplat(-INFINITY);
+  TY_EACH_VECTOR(at, left, n, most = ty_vmax(most, ty_vpad(ty_vget(x, at, left), left, -INFINITY)));
+  return ty_vgreatest(most);
+}
+
+/* Returns the sum of exp(x - shift), and keeps the terms unless `terms` is NULL. */
+TY_INLINE ty_real sum_exponentials(ty_real *terms, const ty_real *x, int64_t n, ty_real shift) {
+  enum { BLOCK = 1024 }; /* a long row is summed in blocks, which keeps small terms from being lost */
+  double total = 0;
+  for (int64_t first = 0; first < n; first += BLOCK) {
+    int64_t count = n - first < BLOCK ? n - first : BLOCK;
+    ty_vf sum = ty_vsplat(0);
+    TY_EACH_VECTOR(at, left, count, {
+      ty_vf term = ty_vexp_nonpositive(ty_vget(x, first + at, left) - shift);
+      if (terms) ty_vput(terms, first + at, term, left);
+      sum += ty_vpad(term, left, 0);
+    });
+    total += ty_vsum(sum);
+  }
+  return (ty_real)total;
+}
+
+static void softmax(void *y, const void *x, int64_t n) {
+  ty_real scale = 1 / sum_exponentials(y, x, n, greatest_of(x, n));
+  TY_EACH_VECTOR(at, left, n, ty_vput(y, at, ty_vget(y, at, left) * scale, left));
+}
+
+static double log_sum_exp(const void *x, int64_t n, double *greatest) {
+  ty_real shift = greatest_of(x, n);
+  *greatest = shift;
+  return log((double)sum_exponentials(NULL, x, n, shift));
+}
+
+static void log_softmax(void *y, const void *x, int64_t n) {
+  double greatest = 0;
+  ty_real rest = (ty_real)log_sum_exp(x, n, &greatest), shift = (ty_real)greatest;
+  TY_EACH_VECTOR(at, left, n, ty_vput(y, at, ty_vget(x, at, left) - shift - rest, left));
+}
+
+static void cross_entropy_grad(void *dx, const void *x, int64_t n, double lse, int64_t target, double scale) {
+  ty_real shift = (ty_real)lse, factor = (ty_real)scale;
+  TY_EACH_VECTOR(at, left, n,
+                 ty_vput(dx, at, ty_vexp_nonpositive(ty_vget(x, at, left) - shift) * factor, left));
+  ((ty_real *)dx)[target] -= factor;
+}
+
+/* The sum of (x - shift), or of its squares. Two running sums hide the latency of an addition. */
+TY_INLINE ty_real sum_shifted(const ty_real *x, int64_t n, ty_real shift, bool squares) {
+  ty_vf even = ty_vsplat(0), odd = even;
+  for (; n >= 2 * TY_LANES; n -= 2 * TY_LANES, x += 2 * TY_LANES) {
+    ty_vf a = ty_vget(x, 0, TY_LANES) - shift, b = ty_vget(x, TY_LANES, TY_LANES) - shift;
+    even = squares ? ty_vfma(a, a, even) : even + a;
+    odd = squares ? ty_vfma(b, b, odd) : odd + b;
+  }
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf a = ty_vpad(ty_vget(x, at, left) - shift, left, 0);
+    even = squares ? ty_vfma(a, a, even) : even + a;
+  });
+  return ty_vsum(even + odd);
+}
+
+static void norm(void *y, ty_norm_row *row, bool centred, double epsilon) {
+  const ty_real *x = row->x, *weight = row->weight, *bias = row->bias;
+  int64_t n = row->n;
+  ty_real mean = centred ? sum_shifted(x, n, 0, false) / (ty_real)n : 0;
+  ty_real rstd = (ty_real)(1 / sqrt(sum_shifted(x, n, mean, true) / (double)n + epsilon));
+  row->mean = mean;
+  row->rstd = rstd;
+  if (!y) return;
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf v = (ty_vget(x, at, left) - mean) * rstd;
+    if (weight) v *= ty_vget(weight, at, left);
+    if (bias) v += ty_vget(bias, at, left);
+    ty_vput(y, at, v, left);
+  });
+}
+
+/* With z the normalised row and g = dy weight, dx = rstd (g - mean(g) - z mean(g z)). */
+static void norm_grad(void *dx, void *dw, void *db, const void *dy, const ty_norm_row *row, bool centred) {
+  const ty_real *x = row->x, *weight = row->weight, mean = (ty_real)row->mean, rstd = (ty_real)row->rstd;
+  int64_t n = row->n;
+  ty_vf sum = ty_vsplat(0), along = sum;
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf g = ty_vget(dy, at, left), z = ty_vpad((ty_vget(x, at, left) - mean) * rstd, left, 0);
+    if (dw) ty_vput(dw, at, ty_vfma(g, z, ty_vget(dw, at, left)), left);
+    if (db) ty_vput(db, at, g + ty_vget(db, at, left), left);
+    if (weight) g *= ty_vget(weight, at, left);
+    sum += g;
+    along = ty_vfma(g, z, along);
+  });
+  if (!dx) return;
+  ty_real offset = centred ? ty_vsum(sum) / (ty_real)n : 0;
+  ty_vf slope = ty_vsplat(-rstd * ty_vsum(along) / (ty_real)n);
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf g = ty_vget(dy, at, left);
+    if (weight) g *= ty_vget(weight, at, left);
+    ty_vput(dx, at, ty_vfma(ty_vget(x, at, left) - mean, slope, g - offset) * rstd, left);
+  });
+}
+
+#define ROW_KERNELS \
+  { softmax, log_softmax, log_sum_exp, cross_entropy_grad, norm, norm_grad }

@@ -4,14 +4,75 @@
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
-.PHONY: test test-products
+include scripts/lint.mk
+
+.PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance install
+
+# `make run DATA=my.txt ARGS="--steps 1000"`. The weights land in the current folder, where `make clean` spares them.
+run: export DATA := $(value DATA)
+run:
+	@scripts/setup $(if $(value DATA),build,run)
+	@echo "Building $(BUILD)/tycho"
+	@+$(SUBMAKE) -s $(BUILD)/tycho
+	@$(BUILD)/tycho scripts/recipes/gpt.lua --seconds 120 $(if $(value DATA),--data "$$DATA") $(ARGS)
+
+# $(1) is the folder of a build.
+busted = TYCHO_BUILD=$(abspath $(1)) LUA_CPATH='$(abspath $(1))/?.so;;' $(LUA) "$$(command -v busted)" $(BUSTED_FLAGS)
 
 # `make test SPECS=spec/nn_spec.lua` runs some files, and BUSTED_FLAGS=--filter=WORD some specs.
 test:
 	@scripts/setup test
-	@+$(SUBMAKE) test-products
-	@TYCHO_BUILD=$(abspath $(BUILD)) LUA_CPATH='$(abspath $(BUILD))/?.so;;' \
-	  $(LUA) "$$(command -v busted)" $(BUSTED_FLAGS) $(SPECS)
+	@+$(SUBMAKE) -s test-products
+	@$(call busted,$(BUILD)) $(SPECS)
+
+# Each sanitizer has a build of its own. Specs tagged #unsanitized measure or limit the process's memory, which a
+# sanitizer distorts. Those tagged #threads are the ones that ThreadSanitizer runs.
+sanitize:
+	@scripts/setup test
+	@+$(MAKE) --no-print-directory sanitize-address
+	@+$(MAKE) --no-print-directory sanitize-thread
+
+sanitize-address:
+	@+$(SUBMAKE) -s BUILD=$(BUILD)/asan test-products \
+	  CFLAGS='-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+	@$(call sanitized,asan) $(call busted,$(BUILD)/asan) --exclude-tags=unsanitized $(SPECS)
+
+sanitize-thread:
+	@+$(SUBMAKE) -s BUILD=$(BUILD)/tsan NVCC= CFLAGS='-O1 -g1 -fsanitize=thread' $(BUILD)/tsan/tycho $(BUILD)/tsan/tycho.so
+	@$(call sanitized,tsan) $(call busted,$(BUILD)/tsan) --tags=threads $(SPECS)
+
+sanitized = scripts/sanitized $(1) "$$($(CC) -print-file-name=lib$(1).so)" $(BUILD)/$(1) env
+
+# The peers run in a Python environment of their own, unless PYTHON names one that has them.
+VENV := $(BUILD)/venv
+PEERS = $(or $(PYTHON),$(VENV)/bin/python)
+
+$(VENV)/installed: scripts/bench/requirements.txt
+	@scripts/setup peers
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install -r $<
+	@touch $@
+
+# `make bench ARGS="gpt mlp"` runs some workloads, and DATA=FILE adds those that train on a text.
+bench conformance: $(if $(PYTHON),,$(VENV)/installed)
+	@scripts/setup build
+	@+$(SUBMAKE) -s $(BUILD)/tycho
+	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=scripts/bench \
+	  $(PEERS) scripts/$@/run.py $(if $(and $(DATA),$(filter bench,$@)),--data '$(DATA)') $(ARGS)
+
+PREFIX ?= /usr/local
+VERSION = $(shell sed -n 's/^\#define TY_VERSION "\(.*\)"/\1/p' src/tycho.h)
+ROOT = $(DESTDIR)$(PREFIX)
+
+install: all
+	install -D -t '$(ROOT)/bin' $(BUILD)/tycho
+	install -D -t '$(ROOT)/lib' -m 644 $(BUILD)/libtycho.a $(BUILD)/libtycho.so $(BUILD)/libtycho-simulator.so
+	install -D -t '$(ROOT)/lib/lua/5.4' -m 644 $(BUILD)/tycho.so
+	install -D -t '$(ROOT)/include' -m 644 src/tycho.h
+	install -D -t '$(ROOT)/share/tycho/recipes' -m 644 scripts/recipes/*.lua
+	install -d '$(ROOT)/lib/pkgconfig'
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@VERSION@|$(VERSION)|' -e 's|@PACKAGES@|$(PACKAGES)|' scripts/tycho.pc.in \
+	  > '$(ROOT)/lib/pkgconfig/tycho.pc'
 
 # Expanded late, since other parts add to TEST_PRODUCTS after this file is read.
 .SECONDEXPANSION:

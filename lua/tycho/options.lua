@@ -7,7 +7,7 @@ local M = {}
 
 ---@class tycho.Option
 ---@field [1] string the name; `learning_rate` is `--learning-rate` on a command line
----@field [2] string|number|nil the default, which also gives the type; a string if there is none
+---@field [2] string|number|false|nil the default, which also gives the type: nil for a string, false for a switch
 ---@field [3] string a line of help
 ---@field min? number
 ---@field max? number
@@ -37,7 +37,7 @@ local function expectation(option)
   if option.choices then
     return table.concat(option.choices, " or ")
   elseif type(option[2]) ~= "number" then
-    return "a string"
+    return option[2] == false and "given without a value" or "a string"
   end
   local text = math.type(option[2]) == "integer" and "an integer" or "a finite number"
   if option.min and option.max then
@@ -50,9 +50,11 @@ end
 
 ---@param option tycho.Option
 ---@param given any
----@return string|number|nil value nil if `given` does not suit the option
+---@return string|number|boolean|nil value nil if `given` does not suit the option
 local function convert(option, given)
-  if type(option[2]) ~= "number" then
+  if option[2] == false then
+    return ({ [true] = true, [false] = false })[given]
+  elseif type(option[2]) ~= "number" then
     for _, choice in ipairs(option.choices or { given }) do
       if given == choice and type(given) == "string" then
         return given
@@ -84,10 +86,11 @@ local function help_text(program, declared)
   return table.concat(lines, "\n")
 end
 
----Reads `--name value` and `--name=value` words, over the table's own named values.
+---Reads `--name value`, `--name=value` and `--switch` words, over the table's own named values.
 ---@param args table
+---@param takes_value table<string, boolean> by flag
 ---@return table<string, any>? given by flag; nil if help is asked for
-local function read_arguments(args)
+local function read_arguments(args, takes_value)
   local given = {}
   for key, value in pairs(args) do
     if type(key) == "string" then
@@ -103,13 +106,16 @@ local function read_arguments(args)
       refuse("UnknownOption", "expected an option, got %q; --help lists them", word)
     end
     local flag, value = word:match("^([^=]+)=(.*)$")
-    if not flag then
-      flag, value, i = word, args[i + 1], i + 1
+    if flag then
+      given[flag] = value
+    elseif takes_value[word] then
+      i = i + 1
+      given[word] = args[i] or refuse("InvalidOption", "%s needs a value; --help lists the options", word)
+    else
+      given[word] = true
+      i = takes_value[word] == nil and i + 1 or i -- an unknown option is refused by its name, not its value's
     end
-    if value == nil then
-      refuse("InvalidOption", "%s needs a value; --help lists the options", flag)
-    end
-    given[flag], i = value, i + 1
+    i = i + 1
   end
   return given
 end
@@ -134,7 +140,11 @@ end
 ---@return string? help
 function M.options(args, declared)
   check.type("options", "the declarations", declared, "table")
-  local given = read_arguments(check.type("options", "the arguments", args, "table"))
+  local takes_value = {}
+  for _, option in ipairs(declared) do
+    takes_value[flag_of(option[1])] = option[2] ~= false
+  end
+  local given = read_arguments(check.type("options", "the arguments", args, "table"), takes_value)
   if not given then
     return nil, help_text(args[0] or "script", declared)
   end
@@ -145,7 +155,9 @@ function M.options(args, declared)
     values[name] = option[2]
     if given[flag] ~= nil then
       values[name] = convert(option, given[flag])
-        or refuse("InvalidOption", "%s must be %s, got %q", flag, expectation(option), tostring(given[flag]))
+      if values[name] == nil then
+        refuse("InvalidOption", "%s must be %s, got %q", flag, expectation(option), tostring(given[flag]))
+      end
     end
     if option.output and values[name] then
       core.check_writable(flag, values[name])

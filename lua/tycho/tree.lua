@@ -31,7 +31,11 @@ local function scalar_word(value)
   elseif math.type(value) == "integer" then
     return "i" .. value
   elseif math.type(value) == "float" then
-    return ("f%016x"):format((string.unpack("i8", string.pack("d", value))))
+    return ("f%016x"):format(
+      (
+        string.unpack("i8", string.pack("d", value --[[@as number]]))
+      )
+    )
   end
   return "b" .. tostring(value)
 end

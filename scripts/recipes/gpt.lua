@@ -109,7 +109,7 @@ end
 ---@param dtype string
 ---@return tycho.Tensor
 function GPT:loss(windows, dtype)
-  local _ <close> = dtype ~= "float32" and ty.autocast(dtype)
+  local _ <close> = dtype ~= "float32" and ty.autocast(dtype) or nil
   local seq = windows:size(2) - 1
   return ty.cross_entropy(self(windows:narrow(2, 1, seq)), windows:narrow(2, 2, seq))
 end
@@ -199,7 +199,7 @@ local function generate(model, options)
   for _ = 1, options.sample do
     local context = text:sub(-options.seq)
     local ids = ty.from_bytes(context, "uint8", { 1, #context }):to("int64"):to(options.device)
-    local noise = -(-ty.rand({ VOCABULARY }):clamp(1e-30):log()):log()
+    local noise = -ty.log(-ty.rand({ VOCABULARY }):clamp(1e-30):log())
     local scores = model(ids)[1][-1]:to("cpu") + options.temperature * noise
     text = text .. string.char(scores:argmax():item())
   end
@@ -211,9 +211,11 @@ end
 ---@return string
 local function printable(text)
   text = text:gsub("\r", ""):gsub("[\0-\8\11-\31\127]", "?"):gsub("\xC2[\x80-\x9F]", "?")
-  return (text:gsub("[\x80-\xFF][\x80-\xBF]*", function(character)
-    return utf8.len(character) and character or "?"
-  end))
+  return (
+    text:gsub("[\x80-\xFF][\x80-\xBF]*", function(character)
+      return utf8.len(character) and character or "?"
+    end)
+  )
 end
 
 ---@param args table

@@ -124,7 +124,7 @@ static ty_status read_spec(const ty_file *file, const json_t *description, entry
 
 static ty_status read_entry(const ty_file *file, const json_t *description, entry *e) {
   TY_TRY(read_spec(file, description, e));
-  int64_t numel, range[2];
+  int64_t numel, range[2] = {0};
   if (ty_shape_count(file->ctx, e->spec.shape, e->spec.rank, &numel) != TY_OK)
     return ty_file_fail(file, TY_E_FILE_MALFORMED, "the shape %s of \"%s\" overflows", TY_SHAPE(&e->spec),
                         e->name);

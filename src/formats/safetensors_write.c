@@ -57,7 +57,7 @@ static ty_status describe(writer *w, const ty_named_tensor *entry, int64_t offse
     return ty_fail(w->ctx, TY_E_NO_DATA, "\"%s\" is on the meta device, and has no data", entry->name);
   json_t *description =
       json_pack("{s:s, s:o, s:[I, I]}", "dtype", ty_safetensors_code(t->dtype), "shape", shape_list(t),
-                "data_offsets", (json_int_t)offset, (json_int_t)(offset + (int64_t)ty_byte_count(t)));
+                "data_offsets", (json_int_t)offset, offset + (json_int_t)ty_byte_count(t));
   return json_object_set_new(w->header, entry->name, description) == 0 ? TY_OK : fail_header(w);
 }
 

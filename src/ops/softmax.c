@@ -1,0 +1,66 @@
+/* Softmax and its logarithm. */
+#include "ops/elementwise.h"
+#include "ops/rules.h"
+
+static ty_status softmax_shape(const ty_call *call, ty_spec *outputs) {
+  TY_TRY(ty_check_axis(call->ctx, call->attrs[0].i, call->inputs[0]->rank, NULL));
+  return ty_shape_of_input(call, outputs);
+}
+
+static ty_tensor *widened(ty_builder *b, ty_tensor *t) { return ty_emit_cast(b, t, ty_dtype_wide(t->dtype)); }
+
+static ty_tensor *sum_along(ty_builder *b, const ty_call *call, ty_tensor *t) {
+  return ty_emit_reduce_axis(b, &ty_op_reduce_sum, t, call->attrs[0].i, true);
+}
+
+static void softmax_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = widened(b, call->inputs[0]);
+  x = TY_EMIT(b, sub, x, ty_emit_reduce_axis(b, &ty_op_reduce_max, x, call->attrs[0].i, true));
+  ty_tensor *powers = TY_EMIT(b, exp, x), *total = sum_along(b, call, powers);
+  ty_tensor *y = call->op == &ty_op_softmax ? TY_EMIT(b, div, powers, total)
+                                            : TY_EMIT(b, sub, x, TY_EMIT(b, log, total));
+  outputs[0] = ty_emit_cast(b, y, call->inputs[0]->dtype);
+}
+
+static void softmax_gradient(ty_builder *b, const ty_backward *back) {
+  ty_tensor *g = widened(b, back->output_grads[0]), *y = widened(b, back->forward.outputs[0]);
+  ty_tensor *expected = sum_along(b, &back->forward, TY_EMIT(b, mul, g, y));
+  back->input_grads[0] = TY_EMIT(b, mul, y, TY_EMIT(b, sub, g, expected));
+}
+
+static void log_softmax_gradient(ty_builder *b, const ty_backward *back) {
+  ty_tensor *g = widened(b, back->output_grads[0]), *y = widened(b, back->forward.outputs[0]);
+  ty_tensor *total = sum_along(b, &back->forward, g);
+  back->input_grads[0] = TY_EMIT(b, sub, g, TY_EMIT(b, mul, TY_EMIT(b, exp, y), total));
+}
+
+/* Before opset 13, the axis and all those after it count as one. */
+static void old_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = call->inputs[0];
+  int axis = ty_axis_attr(call, 0);
+  const int64_t flat[] = {ty_dim_product(x->shape, axis), ty_dim_product(x->shape + axis, x->rank - axis)};
+  const ty_op *op = call->op == &ty_op_softmax_1 ? &ty_op_softmax : &ty_op_log_softmax;
+  ty_tensor *y = ty_emit(b, op, NULL, 0, TY_TENSORS(ty_emit_reshape(b, x, flat, 2)));
+  outputs[0] = ty_emit_reshape(b, y, x->shape, x->rank);
+}
+
+static const ty_attr_rule last_axis[] = {{"axis", TY_ATTR_INT, TY_INT(-1)}};
+static const ty_attr_rule second_axis[] = {{"axis", TY_ATTR_INT, TY_INT(1)}};
+
+#define SOFTMAX_OP(c_name, op_type, first, ...) \
+  TY_ONNX_OP(c_name, op_type, first, .flags = TY_OP_AUTOCAST_WIDEN, \
+             .inputs = {{"input", TY_FLOATS, 0, TY_READS_Y}}, .n_outputs = 1, .shape = softmax_shape, \
+             __VA_ARGS__)
+
+SOFTMAX_OP(softmax, "Softmax", 13, .doc = "exp(x) divided by its sum along an axis.",
+           TY_ATTR_RULES(last_axis), .composite = softmax_composite, .gradient = softmax_gradient);
+
+SOFTMAX_OP(log_softmax, "LogSoftmax", 13, .doc = "The logarithm of Softmax, without its underflow.",
+           TY_ATTR_RULES(last_axis), .composite = softmax_composite, .gradient = log_softmax_gradient);
+
+SOFTMAX_OP(softmax_1, "Softmax", 1, .until = 12, .doc = "Softmax over an axis and all those after it.",
+           TY_ATTR_RULES(second_axis), .composite = old_composite);
+
+SOFTMAX_OP(log_softmax_1, "LogSoftmax", 1, .until = 12,
+           .doc = "LogSoftmax over an axis and all those after it.", TY_ATTR_RULES(second_axis),
+           .composite = old_composite);

@@ -2,7 +2,7 @@
 
 VECTOR_KERNELS := $(basename $(notdir $(wildcard kernels/cpu/*.c)))
 # Those that use the bfloat16 instructions, and so have a fourth build.
-BF16_KERNELS := $(filter matrix% product% attention%,$(VECTOR_KERNELS))
+BF16_KERNELS := product
 
 ISA_DEFINES_avx2 := -DTY_BUILD_AVX2
 ISA_DEFINES_avx512 := -DTY_BUILD_AVX512

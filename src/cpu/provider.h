@@ -12,6 +12,7 @@ extern const ty_provider ty_cpu_provider;
 /* clang-format off */
 #define TY_CPU_FAMILIES(X) \
   X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) \
+  X(matrix) X(attention) X(orthogonalize) \
   /* end */
 /* clang-format on */
 

@@ -1,0 +1,230 @@
+/* A block of B is packed to stay in the second-level cache. Strips of TILE_ROWS rows of A, read where they
+ * lie if they can be, pass along it. The depth is cut by the product's shape alone, which keeps the bits the
+ * same in every region. */
+#include "product.h"
+
+#include "product_dots.h"
+#include "product_pack.h"
+
+#define MAX_DEPTH 256 /* words of a block */
+#if TY_LANES == 16    /* such processors have a megabyte of that cache, or more */
+#define BLOCK_WORDS (MAX_DEPTH * 512)
+#else
+#define BLOCK_WORDS (MAX_DEPTH * 256)
+#endif
+#define MAX_COLS 1024    /* of a block, however shallow */
+#define PACKED_ROWS 48   /* of A at a time */
+#define PARTIAL_ROWS 258 /* of a 16-bit C whose sums are kept in float32 between blocks */
+#define FEW_ROWS 12      /* up to which packing B costs more than it saves */
+#define STREAM_DEPTH 16  /* rows of B that few rows read side by side */
+#define NEAR_WORDS 24576 /* an operand that spans no more is read in place in any order */
+#define LINE_WORDS 16    /* of a cache line */
+
+/* How a product is cut, and where its copies go. */
+struct plan {
+  const ty_product *p;
+  bool pairs, a_in_place, b_in_place;
+  int64_t per_word;            /* elements */
+  int64_t depth, rows, cols;   /* of a block, in elements */
+  float *a, *b, *partial_sums; /* scratch */
+};
+
+/* Lines are padded so that they do not all fall into the same cache sets. */
+static int64_t padded(int64_t words) { return round_up(words, LINE_WORDS) + LINE_WORDS; }
+static int64_t panel_words(int64_t depth) { return round_up(depth, 4) * TILE_COLS + LINE_WORDS; }
+
+static int64_t a_words(int64_t m, int64_t k) {
+  int64_t strips = round_up(least(m, PACKED_ROWS), 4) * padded(least(k, MAX_DEPTH));
+  int64_t whole_rows = round_up(least(m, FEW_ROWS), 4) * padded(k);
+  return strips > whole_rows ? strips : whole_rows;
+}
+
+static int64_t b_words(int64_t n, int64_t k) {
+  int64_t panels = parts(least(n, MAX_COLS), TILE_COLS);
+  int64_t words = least(panels * TILE_COLS * round_up(least(k, MAX_DEPTH), 4), BLOCK_WORDS);
+  return round_up(words + panels * LINE_WORDS, LINE_WORDS);
+}
+
+static size_t scratch_bytes(int64_t m, int64_t n, int64_t k, ty_format c) {
+  int64_t partial_sums = c == TY_FORMAT_F32 ? 0 : least(m, PARTIAL_ROWS) * padded(least(n, MAX_COLS));
+  return (size_t)(a_words(m, k) + b_words(n, k) + partial_sums) * WORD;
+}
+
+static struct plan plan_product(const ty_product *p, float *scratch) {
+  bool few = p->m <= FEW_ROWS, b_has_floats = p->b.format == TY_FORMAT_F32 && p->b.col == 1;
+  struct plan plan = {.p = p, .pairs = HAS_PAIRS && p->bf16 && !few, .a = scratch};
+  plan.b = plan.a + a_words(p->m, p->k);
+  plan.partial_sums = plan.b + b_words(p->n, p->k);
+  plan.per_word = plan.pairs ? 2 : 1;
+  if (plan.pairs) {
+    plan.a_in_place = holds_words(p->a, PAIRED_ALONG) && p->k % 2 == 0;
+  } else {
+    plan.a_in_place = p->a.format == TY_FORMAT_F32 && (p->a.col == 1 || llabs(p->a.col) * p->k <= NEAR_WORDS);
+    plan.b_in_place = b_has_floats && (few || llabs(p->b.row) * p->k <= NEAR_WORDS);
+  }
+  bool streams = few && p->b.col == 1 && p->n > 4 * TILE_COLS;
+  int64_t words = p->k ? parts(p->k, plan.per_word) : 1;
+  int64_t depth = round_up(parts(words, parts(words, streams ? STREAM_DEPTH : MAX_DEPTH)), 4);
+  plan.depth = depth * plan.per_word;
+  plan.cols = least(BLOCK_WORDS / depth / TILE_COLS * TILE_COLS, MAX_COLS);
+  plan.rows = p->c.format != TY_FORMAT_F32 && plan.depth < p->k ? PARTIAL_ROWS : p->m;
+  return plan;
+}
+
+/* A region of C, and the depths that are being added to it. */
+struct block {
+  ty_region w;
+  int64_t first, depth;
+  tile tile;       /* with B's first panel */
+  int64_t b_panel; /* bytes to the next */
+  target to;
+};
+
+static target target_of(const struct plan *plan, ty_region w, int64_t first) {
+  const ty_product *p = plan->p;
+  ty_matrix c = ty_matrix_at(p->c, w.row, w.col);
+  ty_matrix sums = c.format == TY_FORMAT_F32 ? c : ty_floats(plan->partial_sums, padded(w.cols));
+  ty_matrix out = first + plan->depth >= p->k ? c : sums;
+  if (first > 0) return (target){out, sums, p->alpha, 1};
+  return (target){out, ty_matrix_at(p->d, w.row, w.col), p->alpha, p->beta};
+}
+
+/* The strip that starts at the block's row `i`, with `t` pointing at its part of A. */
+static void run_strip(const struct plan *plan, const struct block *block, tile t, int64_t i) {
+  const ty_product *p = plan->p;
+  int64_t rows = least(block->w.rows - i, TILE_ROWS), cols = block->w.cols;
+  int64_t edge = block->w.row + i + p->diagonal; /* where the diagonal crosses the strip's first row */
+  if (p->triangle == TY_LOWER_C) {
+    cols = least(cols, round_up(clamp(edge + rows - block->w.col, 0, cols), TY_LANES));
+  } else if (p->triangle == TY_LOWER_A) {
+    t.depth = parts(clamp(edge + rows - block->first, 0, block->depth), plan->per_word);
+  } else if (p->triangle == TY_UPPER_A) {
+    int64_t skipped = clamp(edge - block->first, 0, block->depth) / plan->per_word;
+    t.a += skipped * t.a_step;
+    t.b += skipped * t.b_step;
+    t.depth -= skipped;
+  }
+  target to = target_at(block->to, i, 0);
+  for (int64_t j = 0; j < cols; j += TILE_COLS, t.b += block->b_panel)
+    run_tile(&t, &to, j, (int)rows, (int)least(cols - j, TILE_COLS));
+}
+
+static void run_strips(const struct plan *plan, const struct block *block) {
+  const ty_product *p = plan->p;
+  int64_t start = 0, line = padded(block->tile.depth);
+  if (p->triangle == TY_LOWER_C) start = clamp(block->w.col - p->diagonal - block->w.row, 0, block->w.rows);
+  tile t = block->tile;
+  t.a_row = plan->a_in_place ? p->a.row * ty_format_bytes(p->a.format) : line * WORD;
+  t.a_step = plan->a_in_place ? p->a.col * WORD : WORD;
+  for (; start < block->w.rows; start += PACKED_ROWS) {
+    int64_t rows = least(block->w.rows - start, PACKED_ROWS);
+    ty_matrix a = ty_matrix_at(p->a, block->w.row + start, block->first);
+    if (!plan->a_in_place)
+      pack(a, rows, block->depth, plan->pairs, false, (layout){plan->a, line, TILE_COLS});
+    t.a = plan->a_in_place ? a.data : plan->a;
+    for (int64_t i = 0; i < rows; i += TILE_ROWS, t.a += TILE_ROWS * t.a_row)
+      run_strip(plan, block, t, start + i);
+  }
+}
+
+static void run_block(const struct plan *plan, ty_region w, int64_t first) {
+  const ty_product *p = plan->p;
+  struct block block = {
+      .w = w, .first = first, .depth = least(p->k - first, plan->depth), .to = target_of(plan, w, first)};
+  int64_t words = parts(block.depth, plan->per_word);
+  ty_matrix b = ty_matrix_at(p->b, first, w.col);
+  if (plan->b_in_place && w.cols % TY_LANES == 0) {
+    block.tile = (tile){.b = b.data, .b_step = b.row * WORD, .depth = words};
+    block.b_panel = TILE_COLS * WORD;
+  } else {
+    pack(ty_transposed(b), w.cols, block.depth, plan->pairs, true,
+         (layout){plan->b, TILE_COLS, panel_words(words)});
+    block.tile =
+        (tile){.b = (char *)plan->b, .b_step = TILE_COLS * WORD, .depth = words, .pairs = plan->pairs};
+    block.b_panel = panel_words(words) * WORD;
+  }
+  run_strips(plan, &block);
+}
+
+static void multiply_by_tiles(const ty_product *p, ty_region w, float *scratch) {
+  struct plan plan = plan_product(p, scratch);
+  for (int64_t i = 0; i < w.rows; i += plan.rows) {
+    ty_region part = {.row = w.row + i, .rows = least(w.rows - i, plan.rows)};
+    int64_t cols = w.cols;
+    if (p->triangle == TY_LOWER_C)
+      cols = clamp(round_up(part.row + part.rows + p->diagonal - w.col, TY_LANES), 0, cols);
+    for (int64_t j = 0; j < cols; j += part.cols) {
+      part.col = w.col + j;
+      part.cols = least(cols - j, plan.cols);
+      if (plan.b_in_place && part.cols > TY_LANES) part.cols -= part.cols % TY_LANES; /* the rest is packed */
+      for (int64_t first = 0; first == 0 || first < p->k; first += plan.depth) run_block(&plan, part, first);
+    }
+  }
+}
+
+static void multiply_by_dots(const ty_product *p, ty_region w, float *scratch) {
+  ty_matrix a = ty_matrix_at(p->a, w.row, 0), b = ty_matrix_at(p->b, 0, w.col);
+  if (!holds_words(a, UNPAIRED)) {
+    pack(a, w.rows, p->k, false, false, (layout){scratch, padded(p->k), TILE_COLS});
+    a = ty_floats(scratch, padded(p->k));
+  }
+  _Alignas(64) float sums[FEW_ROWS * TILE_COLS];
+  memset(sums, 0, (size_t)w.rows * TILE_COLS * sizeof *sums);
+  target to = {p->c, p->d, p->alpha, p->beta};
+  for (int64_t j = 0; j < w.cols; j += TILE_COLS) {
+    int64_t cols = least(w.cols - j, TILE_COLS);
+    for (int64_t c = 0; c < cols; c += DOT_COLS)
+      for (int64_t i = 0; i < w.rows; i += DOT_ROWS)
+        run_dots(ty_matrix_at(a, i, 0), ty_matrix_at(b, 0, j + c), w.rows - i, cols - c, p->k,
+                 sums + i * TILE_COLS + c);
+    store_spilled(sums, target_at(to, w.row, w.col + j), w.rows, cols);
+  }
+}
+
+static void multiply(const ty_product *p, ty_region w, void *scratch) {
+  /* A dot product ends with a sum across lanes, which only a long one repays. */
+  if (p->m <= FEW_ROWS && p->b.row == 1 && p->k >= p->m * 2 * TY_LANES)
+    multiply_by_dots(p, w, scratch);
+  else
+    multiply_by_tiles(p, w, scratch);
+}
+
+static void mirror(float *x, int64_t stride, int64_t first, int64_t rows) {
+  for (int64_t i = first; i < first + rows; i += TY_LANES) {
+    int64_t end = least(i + TY_LANES, first + rows), done = end == i + TY_LANES ? i : 0;
+    transpose_lines((const char *)(x + i * stride), stride * WORD, done, x + i, stride);
+    for (int64_t j = done; j < end; j++)
+      for (int64_t r = j < i ? i : j + 1; r < end; r++) x[j * stride + r] = x[r * stride + j];
+  }
+}
+
+SPECIALISED void spin_as(bool pairs, int64_t rounds) {
+  enum { CHAINS = TILE_ROWS * TILE_VECTORS };
+  volatile float opaque = 0x1p-20f;
+  ty_vf factor = ty_vsplat(opaque), sums[CHAINS];
+  UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = ty_vsplat(opaque);
+  for (; rounds > 0; rounds--) {
+    UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] =
+        multiply_add(pairs ? factor : sums[i], factor, pairs ? sums[i] : factor, pairs);
+  }
+  UNROLLED for (int i = 0; i < CHAINS; i++) opaque = ty_vsum(sums[i]);
+}
+
+static double spin(bool bf16, int64_t rounds) {
+  bool pairs = HAS_PAIRS && bf16;
+  if (pairs)
+    spin_as(true, rounds);
+  else
+    spin_as(false, rounds);
+  return (double)rounds * TILE_ROWS * TILE_COLS * (pairs ? 4 : 2);
+}
+
+const ty_product_kernels TY_ISA_SYMBOL(ty_products) = {
+    .tile_rows = TILE_ROWS,
+    .tile_cols = TILE_COLS,
+    .fast_bf16 = HAS_PAIRS,
+    .scratch_bytes = scratch_bytes,
+    .multiply = multiply,
+    .mirror = mirror,
+    .spin = spin,
+};

@@ -1,0 +1,229 @@
+/* Attention and AttentionGrad, by blocks of scores that stay in the cache and are never stored. Keys that a
+ * block of queries cannot see are skipped, and so are the tiles above a causal diagonal. */
+#include "cpu/attention.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cpu/attention_mask.h"
+
+#define BLOCK INT64_C(128)  /* queries, and keys, at a time */
+#define STRIDE (BLOCK + 16) /* of a block's rows, which must not all fall into the same cache sets */
+
+/* Tensors are [batch, sequence, heads, dim]. */
+struct job {
+  const ty_tensor *q, *k, *v, *out, *lse;
+  const ty_tensor *dout, *dq, *dk, *dv;
+  int64_t heads, group; /* of queries: in all, and for each head of keys */
+  int64_t queries, keys, dim, value_dim;
+  float scale;
+  bool causal;
+  ty_mask mask;
+  ty_multiplier multiplier;
+  const ty_attention_kernels *kernels;
+  float *scratch;
+  int64_t thread_floats;
+};
+
+/* Some queries of one head, and the keys that they are meeting. */
+typedef struct block {
+  const struct job *job;
+  ty_multiplier multiplier;
+  int64_t item, head, query, key;
+  ty_keys seen;
+  ty_scores scores;
+} block;
+
+static ty_matrix head_of(const ty_tensor *t, int64_t item, int64_t head, int64_t position) {
+  ty_matrix heads = {t->data, t->strides[0], t->strides[2], (ty_format)t->dtype};
+  ty_matrix one = {ty_matrix_at(heads, item, head).data, t->strides[1], t->strides[3], heads.format};
+  return ty_matrix_at(one, position, 0);
+}
+
+static ty_matrix at_queries(const block *b, const ty_tensor *t) {
+  return head_of(t, b->item, b->head, b->query);
+}
+
+static ty_matrix at_keys(const block *b, const ty_tensor *t) {
+  return head_of(t, b->item, b->head / b->job->group, b->key);
+}
+
+static float *lse_of(const block *b) {
+  return (float *)b->job->lse->data + (b->item * b->job->heads + b->head) * b->job->queries + b->query;
+}
+
+static block open_block(const struct job *job, int thread, int64_t item, int64_t head, int64_t query) {
+  int64_t queries = ty_min(job->queries - query, BLOCK);
+  ty_keys seen = ty_mask_seen(&job->mask, item, head, query, queries);
+  if (job->causal) seen.end = ty_min(seen.end, query + queries);
+  ty_scores scores = {job->scratch + thread * job->thread_floats, STRIDE, queries};
+  return (block){job,   ty_multiplier_of(&job->multiplier, thread), item, head, query, seen.first, seen,
+                 scores};
+}
+
+/* `triangle` says what a causal block may leave out. */
+static void multiply(const block *b, ty_product p, ty_triangle triangle) {
+  p.beta = 1;
+  p.bf16 = b->job->q->dtype == TY_BFLOAT16;
+  if (b->job->causal) p.triangle = triangle;
+  p.diagonal = triangle == TY_UPPER_A ? -b->scores.diagonal : b->scores.diagonal;
+  ty_multiply(&b->multiplier, &p, NULL);
+}
+
+/* Moves on to the next keys and computes their scores. False when there are none. */
+static bool next_scores(block *b) {
+  const struct job *job = b->job;
+  ty_scores *s = &b->scores;
+  b->key += s->keys;
+  if (b->key >= b->seen.end) return false;
+  s->keys = ty_min(b->seen.end - b->key, BLOCK);
+  s->diagonal = job->causal ? b->query - b->key : BLOCK;
+  ty_matrix mask = ty_matrix_at(ty_mask_addends(&job->mask, b->item, b->head), b->query, b->key);
+  multiply(b,
+           (ty_product){s->queries, s->keys, job->dim, at_queries(b, job->q),
+                        ty_transposed(at_keys(b, job->k)), ty_floats(s->values, STRIDE), mask, job->scale},
+           TY_LOWER_C);
+  return true;
+}
+
+/* Adds a weighted sum over the block's keys to each query's row of `sums`. */
+static void sum_over_keys(const block *b, float *weights, const ty_tensor *t, float factor, float *sums) {
+  ty_matrix c = ty_floats(sums, t->shape[3]);
+  multiply(b,
+           (ty_product){b->scores.queries, t->shape[3], b->scores.keys, ty_floats(weights, STRIDE),
+                        at_keys(b, t), c, c, factor},
+           TY_LOWER_A);
+}
+
+/* Adds a weighted sum over the block's queries to each key's row of `sums`, which holds the whole head. */
+static void sum_over_queries(const block *b, float *weights, const ty_tensor *t, float factor, float *sums) {
+  ty_matrix c = ty_matrix_at(ty_floats(sums, t->shape[3]), b->key, 0);
+  multiply(b,
+           (ty_product){b->scores.keys, t->shape[3], b->scores.queries,
+                        ty_transposed(ty_floats(weights, STRIDE)), at_queries(b, t), c, c, factor},
+           TY_UPPER_A);
+}
+
+static void clear(float *values, int64_t count) { memset(values, 0, (size_t)count * sizeof *values); }
+
+/* A task is one block of queries. The last blocks come first, because they see the most keys. */
+static void attend(void *arg, int64_t index, int thread) {
+  const struct job *job = arg;
+  int64_t blocks = ty_ceil_div(job->queries, BLOCK), head = index / blocks;
+  block b =
+      open_block(job, thread, head / job->heads, head % job->heads, (blocks - 1 - index % blocks) * BLOCK);
+  int64_t queries = b.scores.queries;
+  float greatest[BLOCK], total[BLOCK] = {0};
+  ty_running_softmax running = {greatest, total, b.scores.values + BLOCK * STRIDE, job->value_dim};
+  for (int64_t i = 0; i < queries; i++) greatest[i] = -INFINITY;
+  clear(running.sums, queries * job->value_dim);
+  while (next_scores(&b)) {
+    job->kernels->weigh(&b.scores, &running);
+    sum_over_keys(&b, b.scores.values, job->v, 1, running.sums);
+  }
+  for (int64_t i = 0; i < queries; i++) {
+    if (job->lse) lse_of(&b)[i] = total[i] == 0 ? INFINITY : greatest[i] + logf(total[i]);
+    total[i] = total[i] == 0 ? 0 : 1 / total[i];
+  }
+  if (job->out)
+    job->kernels->store_rows(at_queries(&b, job->out), running.sums, total, queries, job->value_dim);
+}
+
+static void differentiate_block(block *b, float *dk, float *dv) {
+  const struct job *job = b->job;
+  int64_t queries = b->scores.queries;
+  float means[BLOCK], *grads = b->scores.values + BLOCK * STRIDE, *dq = grads + BLOCK * STRIDE;
+  job->kernels->dot_rows(at_queries(b, job->dout), at_queries(b, job->out), queries, job->value_dim, means);
+  clear(dq, queries * job->dim);
+  while (next_scores(b)) {
+    multiply(b,
+             (ty_product){queries, b->scores.keys, job->value_dim, at_queries(b, job->dout),
+                          ty_transposed(at_keys(b, job->v)), ty_floats(grads, STRIDE), .alpha = 1},
+             TY_LOWER_C);
+    job->kernels->differentiate(&b->scores, grads, lse_of(b), means);
+    if (job->dv) sum_over_queries(b, b->scores.values, job->dout, 1, dv);
+    if (job->dk) sum_over_queries(b, grads, job->q, job->scale, dk);
+    if (job->dq) sum_over_keys(b, grads, job->k, job->scale, dq);
+  }
+  if (job->dq) job->kernels->store_rows(at_queries(b, job->dq), dq, NULL, queries, job->dim);
+}
+
+/* A task is one head of keys with all its queries, so that no two tasks add to one gradient. */
+static void differentiate(void *arg, int64_t index, int thread) {
+  const struct job *job = arg;
+  int64_t item = index / job->k->shape[2], key_head = index % job->k->shape[2];
+  float *dk = job->scratch + thread * job->thread_floats + BLOCK * (2 * STRIDE + job->dim);
+  float *dv = dk + job->keys * job->dim;
+  clear(dk, job->keys * (job->dim + job->value_dim));
+  for (int64_t head = key_head * job->group; head < (key_head + 1) * job->group; head++) {
+    for (int64_t query = 0; query < job->queries; query += BLOCK) {
+      block b = open_block(job, thread, item, head, query);
+      differentiate_block(&b, dk, dv);
+    }
+  }
+  if (job->dk) job->kernels->store_rows(head_of(job->dk, item, key_head, 0), dk, NULL, job->keys, job->dim);
+  if (job->dv)
+    job->kernels->store_rows(head_of(job->dv, item, key_head, 0), dv, NULL, job->keys, job->value_dim);
+}
+
+static struct job job_of(const ty_call *call, const ty_tensor *q, const ty_tensor *k, const ty_tensor *v) {
+  return (struct job){q,
+                      k,
+                      v,
+                      .heads = q->shape[2],
+                      .group = k->shape[2] ? q->shape[2] / k->shape[2] : 0,
+                      .queries = q->shape[1],
+                      .keys = k->shape[1],
+                      .dim = q->shape[3],
+                      .value_dim = v->shape[3],
+                      .scale = (float)ty_attention_scale(call),
+                      .causal = call->attrs[TY_ATTENTION_CAUSAL].i != 0,
+                      .kernels = ty_attention(ty_cpu_isa(call->device))};
+}
+
+/* Each thread gets `floats` of scratch. */
+static ty_status run(const ty_call *call, struct job *job, const ty_tensor *mask, ty_task *task,
+                     int64_t tasks, int64_t floats) {
+  int64_t side = ty_max(BLOCK, ty_max(job->dim, job->value_dim));
+  double work = (double)job->q->numel * (double)job->keys * 2;
+  TY_TRY(ty_mask_open(call, mask, job->keys, &job->mask));
+  TY_TRY(ty_multiplier_open(call, &(ty_product){BLOCK, side, side, .c.format = TY_FORMAT_F32}, work,
+                            &job->multiplier));
+  job->scratch = ty_multiplier_floats(call, &job->multiplier, floats, &job->thread_floats);
+  if (!job->scratch) return TY_FAILED;
+  ty_multiplier_share(&job->multiplier, tasks, task, job);
+  return TY_OK;
+}
+
+static ty_status attention(const ty_call *call) {
+  struct job job = job_of(call, call->inputs[0], call->inputs[1], call->inputs[2]);
+  job.out = ty_output(call, 0);
+  job.lse = ty_output(call, 1);
+  int64_t tasks = job.q->shape[0] * job.heads * ty_ceil_div(job.queries, BLOCK);
+  return run(call, &job, ty_input(call, 3), attend, tasks,
+             ty_dim_product((int64_t[]){BLOCK, STRIDE + job.value_dim}, 2));
+}
+
+static ty_tensor *with_dense_rows(const ty_call *call, ty_tensor *t) {
+  return t->strides[3] == 1 ? t : ty_dense(call, t);
+}
+
+static ty_status attention_grad(const ty_call *call) {
+  struct job job = job_of(call, call->inputs[1], call->inputs[2], call->inputs[3]);
+  job.dq = ty_output(call, 0);
+  job.dk = ty_output(call, 1);
+  job.dv = ty_output(call, 2);
+  job.dout = with_dense_rows(call, call->inputs[0]);
+  job.out = job.dout ? with_dense_rows(call, call->inputs[4]) : NULL;
+  job.lse = job.out ? ty_dense_as(call, call->inputs[5], TY_FLOAT32) : NULL;
+  if (!job.lse) return TY_FAILED;
+  int64_t floats = ty_dim_add(ty_dim_product((int64_t[]){BLOCK, 2 * STRIDE + job.dim}, 2),
+                              job.keys * (job.dim + job.value_dim));
+  return run(call, &job, ty_input(call, 6), differentiate, job.k->shape[0] * job.k->shape[2], floats);
+}
+
+const ty_kernel ty_cpu_attention_kernels[] = {
+    {&ty_op_attention, attention, TY_TILE_DTYPES},
+    {&ty_op_attention_grad, attention_grad, TY_TILE_DTYPES},
+    {0},
+};

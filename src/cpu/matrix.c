@@ -1,0 +1,127 @@
+/* MatMul, Linear and LinearGrad. */
+#include "cpu/blas.h"
+
+static ty_matrix matrix_of(const ty_tensor *t, int64_t row, int64_t col) {
+  return (ty_matrix){t->data, row, col,
+                     ty_dtype_in(t->dtype, TY_HALVES) ? (ty_format)t->dtype : TY_FORMAT_F32};
+}
+
+/* The last two axes. */
+static ty_matrix last_matrix(const ty_tensor *t) {
+  return matrix_of(t, t->strides[t->rank - 2], t->strides[t->rank - 1]);
+}
+
+static int64_t leading_count(const ty_tensor *t) { return ty_dim_product(t->shape, t->rank - 1); }
+
+/* `t` as [all the leading axes, the last axis]. False when only a copy can show it so. */
+static bool view_rows(const ty_tensor *t, ty_matrix *rows) {
+  ty_spec spec = {t->dtype, 2, {leading_count(t), t->shape[t->rank - 1]}};
+  int64_t strides[2] = {spec.shape[1], 1};
+  if (!t->dense && t->numel > 0 && !ty_reshape_strides(t->shape, t->strides, t->rank, &spec, strides))
+    return false;
+  *rows = matrix_of(t, strides[0], strides[1]);
+  return true;
+}
+
+static ty_status as_rows(const ty_call *call, ty_tensor *t, ty_matrix *rows) {
+  if (view_rows(t, rows)) return TY_OK;
+  ty_tensor *copy = ty_dense(call, t);
+  return copy && view_rows(copy, rows) ? TY_OK : TY_FAILED;
+}
+
+/* The product that fills `out`, which is dense, as `m` rows. */
+static ty_product product_of(ty_matrix a, ty_matrix b, const ty_tensor *out, int64_t m, int64_t k) {
+  int64_t n = m ? out->numel / m : 0;
+  return (ty_product){
+      m, n, k, a, b, matrix_of(out, n, 1), .alpha = 1, .beta = 1, .bf16 = out->dtype == TY_BFLOAT16};
+}
+
+static ty_status run_product(const ty_call *call, const ty_product *product, const ty_batch *batch) {
+  ty_multiplier multiplier;
+  TY_TRY(ty_multiplier_open(call, product, ty_product_work(product, batch ? batch->count : 1), &multiplier));
+  ty_multiply(&multiplier, product, batch);
+  return TY_OK;
+}
+
+/* Tiles are wide, so a single column is computed as a single row. */
+static void turn_column(ty_product *p, ty_batch *batch) {
+  ty_matrix a = p->a;
+  p->a = ty_transposed(p->b);
+  p->b = ty_transposed(a);
+  p->n = p->c.row = p->m;
+  p->m = 1;
+  for (int axis = 0; axis < batch->rank; axis++) {
+    int64_t stride = batch->a[axis];
+    batch->a[axis] = batch->b[axis];
+    batch->b[axis] = stride;
+  }
+}
+
+static void batch_strides(const ty_tensor *t, int rank, int64_t *strides) {
+  for (int axis = 0; axis < rank; axis++) {
+    int own = axis - rank + t->rank - 2;
+    strides[axis] = own < 0 || t->shape[own] == 1 ? 0 : t->strides[own];
+  }
+}
+
+static ty_status mat_mul(const ty_call *call) {
+  const ty_tensor *a = call->inputs[0], *b = call->inputs[1], *out = call->outputs[0];
+  int64_t k = a->shape[a->rank - 1], n = b->rank == 1 ? 1 : b->shape[b->rank - 1];
+  ty_product p = product_of((ty_matrix){0}, b->rank == 1 ? matrix_of(b, b->strides[0], 0) : last_matrix(b),
+                            out, out->numel / n, k);
+  ty_batch batch = {.count = 1};
+  if (b->rank > 2 || !view_rows(a, &p.a)) {
+    batch.rank = (int)ty_max(a->rank, b->rank) - 2;
+    for (int axis = 0; axis < batch.rank; axis++) batch.count *= batch.shape[axis] = out->shape[axis];
+    batch_strides(a, batch.rank, batch.a);
+    batch_strides(b, batch.rank, batch.b);
+    p.a = a->rank == 1 ? matrix_of(a, 0, a->strides[0]) : last_matrix(a);
+    p.m /= batch.count;
+  }
+  if (p.n == 1) turn_column(&p, &batch);
+  if (ty_dtype_in(out->dtype, TY_TILE_DTYPES)) return run_product(call, &p, &batch);
+  ty_multiply_wide(call->ctx, out->dtype, &p, &batch);
+  return TY_OK;
+}
+
+static ty_status linear(const ty_call *call) {
+  ty_tensor *x = call->inputs[0], *weight = call->inputs[1], *bias = ty_input(call, 2);
+  ty_matrix rows;
+  TY_TRY(as_rows(call, x, &rows));
+  ty_product p = product_of(rows, ty_transposed(last_matrix(weight)), call->outputs[0], leading_count(x),
+                            weight->shape[1]);
+  if (bias) {
+    bias = ty_dense_as(call, bias, TY_FLOAT32);
+    if (!bias) return TY_FAILED;
+    p.d = matrix_of(bias, 0, 1);
+  }
+  return run_product(call, &p, NULL);
+}
+
+static ty_status linear_grad(const ty_call *call) {
+  ty_tensor *weight = call->inputs[2];
+  ty_tensor *dx = ty_output(call, 0), *dweight = ty_output(call, 1), *dbias = ty_output(call, 2);
+  int64_t count = leading_count(call->inputs[0]), outputs = weight->shape[0];
+  ty_matrix grad, x;
+  TY_TRY(as_rows(call, call->inputs[0], &grad));
+  if (dbias) {
+    float one = 1;
+    ty_product p = product_of((ty_matrix){&one, 0, 0, TY_FORMAT_F32}, grad, dbias, 1, count);
+    TY_TRY(run_product(call, &p, NULL));
+  }
+  if (dweight) {
+    TY_TRY(as_rows(call, call->inputs[1], &x));
+    ty_product p = product_of(ty_transposed(grad), x, dweight, outputs, count);
+    TY_TRY(run_product(call, &p, NULL));
+  }
+  if (!dx) return TY_OK;
+  ty_product p = product_of(grad, last_matrix(weight), dx, count, outputs);
+  return run_product(call, &p, NULL);
+}
+
+const ty_kernel ty_cpu_matrix_kernels[] = {
+    {&ty_op_mat_mul, mat_mul},
+    {&ty_op_linear, linear, TY_TILE_DTYPES},
+    {&ty_op_linear_grad, linear_grad, TY_TILE_DTYPES},
+    {0},
+};

@@ -1,0 +1,125 @@
+#include "cpu/multiply.h"
+
+/* Work is counted in multiply-adds. */
+#define SHARED_WORK 4e5 /* below which waking threads costs more than it saves */
+#define TASK_WORK 4e7   /* above which a thread's share is cut again, so that a slow thread holds no one up */
+#define MAX_TASKS_PER_THREAD 4
+#define MEMORY_BOUND_SIDE 8 /* a thinner product takes as long, because it waits for memory */
+#define MIRROR_ROWS 64
+#define LINE_FLOATS 16 /* of a cache line */
+
+/* Tasks are regions of `rows` by `cols` in each product, or runs of `together` whole products. */
+struct job {
+  const ty_multiplier *multiplier;
+  const ty_product *product;
+  const ty_batch *batch;
+  int64_t rows, cols, down, across, together;
+};
+
+double ty_product_work(const ty_product *product, int64_t count) {
+  const ty_product *p = product;
+  return (double)count * (double)ty_max(p->m, MEMORY_BOUND_SIDE) * (double)ty_max(p->n, MEMORY_BOUND_SIDE) *
+         (double)ty_max(p->k, MEMORY_BOUND_SIDE);
+}
+
+static int64_t tasks_for(const ty_product *p, int64_t count, int threads) {
+  double work = ty_product_work(p, count);
+  if (threads == 1 || work < SHARED_WORK) return 1;
+  if (work < SHARED_WORK / 2 * threads) return (int64_t)(work / (SHARED_WORK / 2));
+  double each = work / threads / TASK_WORK;
+  if (p->triangle != TY_FULL || each >= MAX_TASKS_PER_THREAD) return MAX_TASKS_PER_THREAD * threads;
+  return ty_max((int64_t)each, 1) * threads;
+}
+
+/* Every row of regions packs all of B, and every column of them reads all of A. The grid that copies least
+ * is the squarest. */
+static void choose_regions(struct job *job, int64_t regions) {
+  const ty_product *p = job->product;
+  const ty_product_kernels *kernels = job->multiplier->kernels;
+  int64_t best = 1;
+  for (int64_t down = 2; down <= regions; down++)
+    if (regions % down == 0 && down * p->n + regions / down * p->m <= best * p->n + regions / best * p->m)
+      best = down;
+  job->rows = ty_round_up(ty_ceil_div(p->m, best), kernels->tile_rows);
+  job->cols = ty_round_up(ty_ceil_div(p->n, regions / best), kernels->tile_cols);
+  job->down = ty_ceil_div(p->m, job->rows);
+  job->across = ty_ceil_div(p->n, job->cols);
+}
+
+static void *advance(ty_matrix x, int64_t elements) {
+  return x.data ? (char *)x.data + elements * ty_format_bytes(x.format) : NULL;
+}
+
+static void run_region(void *arg, int64_t index, int thread) {
+  const struct job *job = arg;
+  const ty_product *first = job->product;
+  int64_t regions = job->down * job->across, region = index % regions;
+  /* The last rows come first, because in a triangle they are the longest. */
+  ty_region w = {.row = (job->down - 1 - region / job->across) * job->rows,
+                 .col = region % job->across * job->cols};
+  w.rows = ty_min(first->m - w.row, job->rows);
+  w.cols = ty_min(first->n - w.col, job->cols);
+  ty_multiplier own = ty_multiplier_of(job->multiplier, thread);
+  ty_product p = *first;
+  int64_t start = index / regions * job->together;
+  for (int64_t i = start; i < ty_min(start + job->together, job->batch->count); i++) {
+    p.a.data = advance(first->a, ty_batch_offset(job->batch, job->batch->a, i));
+    p.b.data = advance(first->b, ty_batch_offset(job->batch, job->batch->b, i));
+    p.c.data = advance(first->c, i * p.m * p.n);
+    own.kernels->multiply(&p, w, own.scratch);
+  }
+}
+
+ty_status ty_multiplier_open(const ty_call *call, const ty_product *largest, double work,
+                             ty_multiplier *out) {
+  const ty_product_kernels *kernels = ty_products(ty_cpu_isa(call->device));
+  int threads = work < SHARED_WORK ? 1 : call->ctx->threads;
+  size_t bytes = kernels->scratch_bytes(largest->m, largest->n, largest->k, largest->c.format);
+  *out = (ty_multiplier){call->ctx, kernels, threads, ty_scratch(call, bytes * (size_t)threads), bytes};
+  return out->scratch ? TY_OK : TY_FAILED;
+}
+
+float *ty_multiplier_floats(const ty_call *call, const ty_multiplier *multiplier, int64_t floats,
+                            int64_t *stride) {
+  *stride = ty_dim_add(floats, LINE_FLOATS - 1) / LINE_FLOATS * LINE_FLOATS;
+  return ty_scratch(call,
+                    (size_t)ty_dim_product((int64_t[]){*stride, multiplier->threads, sizeof(float)}, 3));
+}
+
+void ty_multiplier_share(const ty_multiplier *multiplier, int64_t count, ty_task *task, void *arg) {
+  if (multiplier->threads > 1)
+    ty_parallel(multiplier->ctx, count, task, arg);
+  else
+    for (int64_t i = 0; i < count; i++) task(arg, i, 0);
+}
+
+void ty_multiply(const ty_multiplier *multiplier, const ty_product *product, const ty_batch *batch) {
+  static const ty_batch single = {.count = 1};
+  if (!batch) batch = &single;
+  if (product->m == 0 || product->n == 0 || batch->count == 0) return;
+  struct job job = {multiplier, product, batch, product->m, product->n, 1, 1, batch->count};
+  int64_t tasks = tasks_for(product, batch->count, multiplier->threads);
+  if (tasks == 1) {
+    run_region(&job, 0, 0);
+    return;
+  }
+  job.together = ty_max(batch->count / tasks, 1);
+  choose_regions(&job, ty_ceil_div(tasks, batch->count));
+  ty_parallel(multiplier->ctx, ty_ceil_div(batch->count, job.together) * job.down * job.across, run_region,
+              &job);
+}
+
+static void mirror_rows(void *arg, int64_t index, int thread) {
+  (void)thread;
+  const struct job *job = arg;
+  const ty_product *p = job->product;
+  int64_t first = (job->down - 1 - index) * job->rows;
+  job->multiplier->kernels->mirror(p->c.data, p->c.row, first, ty_min(p->m - first, job->rows));
+}
+
+void ty_multiply_symmetric(const ty_multiplier *multiplier, ty_product product) {
+  product.triangle = TY_LOWER_C;
+  ty_multiply(multiplier, &product, NULL);
+  struct job job = {multiplier, &product, .rows = MIRROR_ROWS, .down = ty_ceil_div(product.m, MIRROR_ROWS)};
+  ty_multiplier_share(multiplier, job.down, mirror_rows, &job);
+}

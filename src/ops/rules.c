@@ -1,6 +1,7 @@
 #include "ops/rules.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 ty_status ty_check_axis(ty_context *ctx, int64_t axis, int rank, int *from_zero) {
   if (rank == 0) return ty_fail(ctx, TY_E_AXIS, "got axis %" PRId64 ", and a scalar has no axes", axis);
@@ -31,4 +32,40 @@ ty_status ty_read_ints(ty_context *ctx, const ty_tensor *list, const char *what,
   *count = (int)list->numel;
   for (int i = 0; i < *count; i++) values[i] = ty_value_at(list, i).i;
   return TY_OK;
+}
+
+ty_status ty_read_list(const ty_call *call, int input, ty_list *list) {
+  const ty_tensor *t = ty_input(call, input);
+  list->count = 0;
+  return t ? ty_read_ints(call->ctx, t, ty_rule_of(call->op, input)->name, list->at, &list->count) : TY_OK;
+}
+
+ty_status ty_read_shape(const ty_call *call, int input, ty_dtype dtype, ty_spec *spec) {
+  ty_list shape;
+  int64_t numel = 0;
+  TY_TRY(ty_read_list(call, input, &shape));
+  TY_TRY(ty_shape_count(call->ctx, shape.at, shape.count, &numel));
+  spec->dtype = dtype;
+  spec->rank = shape.count;
+  memcpy(spec->shape, shape.at, (size_t)shape.count * sizeof *shape.at);
+  return TY_OK;
+}
+
+ty_status ty_expect_shape(const ty_call *call, int input, const int64_t *expected, int rank) {
+  const ty_tensor *t = ty_input(call, input);
+  if (!t) return TY_OK;
+  bool agrees = t->rank == rank;
+  for (int i = 0; i < rank && agrees; i++) agrees = ty_dims_agree(t->shape[i], expected[i]);
+  if (agrees) return TY_OK;
+  return ty_fail(call->ctx, TY_E_SHAPE, "expected %s of shape %s, got %s", ty_rule_of(call->op, input)->name,
+                 ty_format_shape(expected, rank).text, TY_SHAPE(t));
+}
+
+ty_status ty_expect_spec(const ty_call *call, int input, const ty_spec *expected) {
+  const ty_tensor *t = ty_input(call, input);
+  if (t && t->dtype != expected->dtype)
+    return ty_fail(call->ctx, TY_E_DTYPE, "expected %s of dtype %s, got %s",
+                   ty_rule_of(call->op, input)->name, ty_dtype_name(expected->dtype),
+                   ty_dtype_name(t->dtype));
+  return ty_expect_shape(call, input, expected->shape, expected->rank);
 }

@@ -14,4 +14,21 @@ ty_status ty_check_axis_list(ty_context *ctx, const int64_t *axes, int count, in
 /* Reads a host input that lists at most TY_MAX_RANK integers. `what` names it in messages. */
 ty_status ty_read_ints(ty_context *ctx, const ty_tensor *list, const char *what, int64_t *values, int *count);
 
+typedef struct ty_list {
+  int count;
+  int64_t at[TY_MAX_RANK];
+} ty_list;
+
+/* The same for an input of the call. One that is left out is an empty list. */
+ty_status ty_read_list(const ty_call *call, int input, ty_list *list);
+
+/* Reads a host input that is the shape of an output. */
+ty_status ty_read_shape(const ty_call *call, int input, ty_dtype dtype, ty_spec *spec);
+
+/* Refuses an input that has another shape than `expected`. One that is left out passes. */
+ty_status ty_expect_shape(const ty_call *call, int input, const int64_t *expected, int rank);
+
+/* The same for its shape and dtype. */
+ty_status ty_expect_spec(const ty_call *call, int input, const ty_spec *expected);
+
 #endif

@@ -3,9 +3,7 @@
 #ifndef TY_KERNELS_CUDA_FAULT_H
 #define TY_KERNELS_CUDA_FAULT_H
 
-#include <stdint.h>
-
-#define TY_CUDA_MAX_RANK 12
+#include "array.h"
 
 enum { TY_FAULT_NONE, TY_FAULT_TOKEN, TY_FAULT_LABEL, TY_FAULT_INDEX, TY_FAULT_DIVISION };
 

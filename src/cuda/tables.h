@@ -6,6 +6,14 @@
 
 /* clang-format off */
 #define TY_CUDA_TABLES(X) \
+  X(create) \
+  X(elementwise) \
+  X(index) \
+  X(matrix) \
+  X(norm) \
+  X(orthogonalize) \
+  X(reduce) \
+  X(softmax) \
   /* end of the list */
 /* clang-format on */
 

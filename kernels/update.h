@@ -26,9 +26,9 @@ enum {
   TY_MUON_RATES
 };
 
-/* mean_square = KEEP_SQUARE * mean_square + TAKE_SQUARE * gradient^2, and
+/* mean_square = KEEP_SQUARE * mean_square + (TAKE_ROOT * gradient)^2, and
  * direction = momentum / (sqrt(mean_square) + EPS). */
-enum { TY_RATE_KEEP_SQUARE = TY_MUON_RATES, TY_RATE_TAKE_SQUARE, TY_RATE_EPS, TY_ADAMW_RATES };
+enum { TY_RATE_KEEP_SQUARE = TY_MUON_RATES, TY_RATE_TAKE_ROOT, TY_RATE_EPS, TY_ADAMW_RATES };
 
 /* SGD's decay is part of its gradient: g = CLIP * gradient + DECAY * weight, and
  * direction = OF_GRADIENT * g + OF_MOMENTUM * momentum. */
@@ -36,20 +36,26 @@ enum { TY_RATE_CLIP = TY_MUON_RATES, TY_RATE_OF_GRADIENT, TY_RATE_OF_MOMENTUM, T
 
 enum { TY_RATES = TY_ADAMW_RATES };
 
-typedef enum ty_update_format {
-  TY_UPDATE_FLOAT32,
-  TY_UPDATE_FLOAT64,
-  TY_UPDATE_BFLOAT16,
-  TY_UPDATE_FLOAT16
-} ty_update_format;
+/* The functions of update_rules.h, each named as its op. */
+#define TY_UPDATE_RULES(X) X(muon_directions) X(muon_update) X(adamw_update) X(sgd_update) X(average_update)
 
 /* One parameter's share of a call. */
 typedef struct ty_update {
   void *slots[TY_SLOTS]; /* dense; NULL where an optional one is left out */
   double rates[TY_RATES];
-  int64_t count;           /* of elements in each slot */
-  ty_update_format format; /* of the weight and the gradient */
-  int cautious;            /* decay only where direction * weight >= 0 */
+  int64_t count; /* of elements in each slot */
+  int dtype;     /* of the weight and the gradient, as ONNX numbers it */
+  int cautious;  /* decay only where direction * weight >= 0 */
 } ty_update;
+
+#define TY_UPDATE_BATCH 32 /* so that a batch fits in the 4 KB of a GPU kernel's parameters */
+
+/* Several parameters, cut into chunks of one size that are numbered throughout. */
+typedef struct ty_update_batch {
+  ty_update updates[TY_UPDATE_BATCH];
+  uint32_t starts[TY_UPDATE_BATCH + 1]; /* the first chunk of each; after the last, the number of chunks */
+  int count;
+  double *chunk_sums, *sums; /* for SumSquares: one for each chunk, and one for each parameter */
+} ty_update_batch;
 
 #endif

@@ -13,6 +13,7 @@ extern const ty_provider ty_cpu_provider;
 #define TY_CPU_FAMILIES(X) \
   X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) \
   X(matrix) X(attention) X(orthogonalize) \
+  X(optimizer) \
   /* end */
 /* clang-format on */
 

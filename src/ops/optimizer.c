@@ -10,7 +10,7 @@
 
 static int first_tensor(const ty_op *op) { return ty_declared_inputs(op) - op->repeated; }
 
-int ty_update_count(const ty_call *call) {
+static int parameter_count(const ty_call *call) {
   return (call->n_inputs - first_tensor(call->op)) / call->op->repeated;
 }
 
@@ -23,21 +23,37 @@ static double rate_of(const ty_call *call, int parameter, int column) {
   return ((const double *)rates->data)[parameter * rates->strides[0] + column * rates->strides[1]];
 }
 
-static ty_update_format format_of(ty_dtype dtype) {
-  if (dtype == TY_BFLOAT16) return TY_UPDATE_BFLOAT16;
-  if (dtype == TY_FLOAT16) return TY_UPDATE_FLOAT16;
-  return dtype == TY_FLOAT64 ? TY_UPDATE_FLOAT64 : TY_UPDATE_FLOAT32;
-}
-
-ty_update ty_update_of(const ty_call *call, int parameter) {
+static ty_update update_of(const ty_call *call, int parameter) {
   ty_tensor *const *tensors = tensors_of(call, parameter);
-  ty_update update = {.count = tensors[0]->numel, .format = format_of(tensors[0]->dtype)};
+  ty_update update = {.count = tensors[0]->numel, .dtype = tensors[0]->dtype};
   update.cautious = call->op->n_attrs > 0 && call->attrs[0].i != 0;
   for (int slot = 0; slot < call->op->repeated; slot++)
     if (tensors[slot]) update.slots[slot] = tensors[slot]->data;
   int64_t n_rates = first_tensor(call->op) > 0 ? call->inputs[0]->shape[1] : 0;
   for (int column = 0; column < n_rates; column++) update.rates[column] = rate_of(call, parameter, column);
   return update;
+}
+
+ty_status ty_run_batches(const ty_call *call, int64_t chunk, ty_batch_runner *run) {
+  const ty_tensor *output = ty_output(call, 0);
+  int64_t elements = 0;
+  for (int first = 0; first < parameter_count(call); first += TY_UPDATE_BATCH) {
+    ty_update_batch batch;
+    batch.count = (int)ty_min(parameter_count(call) - first, TY_UPDATE_BATCH);
+    batch.starts[0] = 0;
+    batch.chunk_sums = NULL;
+    batch.sums = call->op == &ty_op_sum_squares ? (double *)output->data + first : NULL;
+    for (int i = 0; i < batch.count; i++) {
+      ty_update *update = &batch.updates[i];
+      *update = update_of(call, first + i);
+      if (call->op == &ty_op_muon_directions)
+        update->slots[TY_BLEND_OUT] = (char *)output->data + elements * ty_dtype_size(output->dtype);
+      elements += update->count;
+      batch.starts[i + 1] = batch.starts[i] + (uint32_t)ty_ceil_div(update->count, chunk);
+    }
+    TY_TRY(run(call, &batch));
+  }
+  return TY_OK;
 }
 
 bool ty_update_inputs_dense(const ty_call *call) {
@@ -70,7 +86,7 @@ static ty_status check_parameter(const ty_call *call, int parameter) {
 
 static ty_status check_parameters(const ty_call *call, int n_rates) {
   const ty_tensor *rates = call->inputs[0];
-  const int64_t shape[] = {ty_update_count(call), n_rates};
+  const int64_t shape[] = {parameter_count(call), n_rates};
   if (!ty_shape_equal(rates->shape, rates->rank, shape, 2))
     return ty_fail(call->ctx, TY_E_SHAPE, "rates must be %s, got %s", ty_format_shape(shape, 2).text,
                    TY_SHAPE(rates));
@@ -96,7 +112,7 @@ static ty_tensor *flat(ty_builder *b, ty_tensor *x) { return ty_emit_reshape(b, 
 /* Concatenates a part for each parameter. */
 static ty_tensor *join(ty_builder *b, const ty_call *call,
                        ty_tensor *(*part)(ty_builder *b, const ty_call *call, int parameter)) {
-  int count = ty_update_count(call);
+  int count = parameter_count(call);
   size_t bytes = count * sizeof(ty_tensor *);
   ty_tensor **parts = ty_alloc(b->ctx, bytes);
   if (!parts) return ty_keep(b, NULL);
@@ -129,7 +145,7 @@ TY_OWN_OP(sum_squares, "SumSquares", .doc = "The sum of each tensor's squares, i
 static ty_status muon_directions_shape(const ty_call *call, ty_spec *outputs) {
   TY_TRY(check_parameters(call, TY_BLEND_RATES));
   int64_t total = 0;
-  for (int i = 0; i < ty_update_count(call); i++)
+  for (int i = 0; i < parameter_count(call); i++)
     total = ty_dim_add(total, tensors_of(call, i)[TY_BLEND_GRADIENT]->numel);
   outputs[0] = (ty_spec){tensors_of(call, 0)[TY_BLEND_MOMENTUM]->dtype, 1, {total}};
   return TY_OK;

@@ -17,11 +17,12 @@ extern const char *const ty_precision_names[];
 /* Orthogonalize's `eps`, brought into the normal range of the input's wide dtype. */
 double ty_orthogonalize_eps(const ty_call *call);
 
-/* For SumSquares, MuonDirections and the updates: how many parameters the call has. */
-int ty_update_count(const ty_call *call);
+typedef ty_status ty_batch_runner(const ty_call *call, ty_update_batch *batch);
 
-/* One of them, with its inputs in `slots`, in order. They must be dense. */
-ty_update ty_update_of(const ty_call *call, int parameter);
+/* For SumSquares, MuonDirections and the updates, on dense inputs: runs the call's parameters in batches, cut
+ * into chunks of `chunk` elements. Slots hold the inputs in order, and `sums` or TY_BLEND_OUT their part of
+ * the output. */
+ty_status ty_run_batches(const ty_call *call, int64_t chunk, ty_batch_runner *run);
 
 /* Whether every input on the call's device is dense. */
 bool ty_update_inputs_dense(const ty_call *call);

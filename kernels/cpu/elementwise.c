@@ -19,10 +19,6 @@
 
 TY_INLINE ty_vf truth(ty_vi mask) { return ty_vkeep(mask, ty_vsplat(1)); }
 
-/* Both propagate NaN. */
-TY_INLINE ty_vf larger(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmax(a, b)); }
-TY_INLINE ty_vf smaller(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmin(a, b)); }
-
 /* To the nearest integer, or the even one. From 2^23 on every float is an integer. */
 TY_INLINE ty_vf nearest(ty_vf a) {
   ty_vf magnitude = ty_vabs(a);
@@ -69,9 +65,9 @@ MAP(div, 2, a / b)
 TY_SCALAR_MAP(float, pow, 2, b == 2 ? a * a : powf(a, b))
 TY_SCALAR_MAP(float, mod, 2, floored_remainder(a, b))
 TY_SCALAR_MAP(float, fmod, 2, fmodf(a, b))
-MAP(min, 2, smaller(a, b))
-MAP(max, 2, larger(a, b))
-MAP(clip, 3, smaller(larger(a, b), c))
+MAP(min, 2, ty_vsmaller(a, b))
+MAP(max, 2, ty_vlarger(a, b))
+MAP(clip, 3, ty_vsmaller(ty_vlarger(a, b), c))
 
 MAP(equal, 2, truth(a == b))
 MAP(unequal, 2, truth(a != b))
@@ -105,8 +101,8 @@ MAP(never, 1, ty_vsplat(0))
   }
 
 FOLD(sum, ty_vadd, 0)
-FOLD(min, smaller, INFINITY)
-FOLD(max, larger, -INFINITY)
+FOLD(min, ty_vsmaller, INFINITY)
+FOLD(max, ty_vlarger, -INFINITY)
 TY_DEFINE_FIND(float)
 
 const ty_maps TY_ISA_SYMBOL(ty_float_maps) = {TY_COMMON_MAPS(TY_MAP_ENTRY) TY_FLOATING_MAPS(TY_MAP_ENTRY)

@@ -14,6 +14,11 @@ typedef struct ty_norm_row {
   double mean, rstd;
 } ty_norm_row;
 
+/* (x - centre) scale + shift + other gain */
+typedef struct ty_affine {
+  double centre, scale, shift, gain;
+} ty_affine;
+
 typedef struct ty_row_kernels {
   void (*softmax)(void *y, const void *x, int64_t n);
   void (*log_softmax)(void *y, const void *x, int64_t n);
@@ -26,6 +31,13 @@ typedef struct ty_row_kernels {
   void (*norm)(void *y, ty_norm_row *row, bool centred, double epsilon);
   /* Sets dx, and adds to dw and db. Each may be NULL. */
   void (*norm_grad)(void *dx, void *dw, void *db, const void *dy, const ty_norm_row *row, bool centred);
+
+  /* The parts of a normalisation whose statistics span many rows. */
+  double (*sum)(const void *x, int64_t n);
+  double (*deviation)(const void *x, int64_t n, double centre); /* the sum of (x - centre)^2 */
+  /* Adds the sum of dy to sums[0], and that of dy (x - centre) to sums[1]. */
+  void (*correlate)(double *sums, const void *dy, const void *x, int64_t n, double centre);
+  void (*affine)(void *y, const void *x, const void *other /* may be NULL */, int64_t n, const ty_affine *f);
 } ty_row_kernels;
 
 TY_ISA_TABLES(ty_row_kernels, ty_float_rows)

@@ -104,5 +104,33 @@ static void norm_grad(void *dx, void *dw, void *db, const void *dy, const ty_nor
   });
 }
 
+static double sum_of(const void *x, int64_t n) { return sum_shifted(x, n, 0, false); }
+static double deviation(const void *x, int64_t n, double centre) {
+  return sum_shifted(x, n, (ty_real)centre, true);
+}
+
+static void correlate(double *sums, const void *dy, const void *x, int64_t n, double centre) {
+  ty_vf sum = ty_vsplat(0), along = sum;
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf g = ty_vget(dy, at, left);
+    sum += g;
+    along += g * (ty_vget(x, at, left) - (ty_real)centre);
+  });
+  sums[0] += ty_vsum(sum);
+  sums[1] += ty_vsum(along);
+}
+
+static void affine(void *y, const void *x, const void *other, int64_t n, const ty_affine *f) {
+  ty_vf centre = ty_vsplat((ty_real)f->centre), scale = ty_vsplat((ty_real)f->scale);
+  ty_vf shift = ty_vsplat((ty_real)f->shift), gain = ty_vsplat((ty_real)f->gain);
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf v = ty_vfma(ty_vget(x, at, left) - centre, scale, shift);
+    ty_vput(y, at, other ? ty_vfma(ty_vget(other, at, left), gain, v) : v, left);
+  });
+}
+
 #define ROW_KERNELS \
-  { softmax, log_softmax, log_sum_exp, cross_entropy_grad, norm, norm_grad }
+  { \
+    softmax, log_softmax, log_sum_exp, cross_entropy_grad, norm, norm_grad, sum_of, deviation, correlate, \
+        affine \
+  }

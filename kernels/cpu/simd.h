@@ -107,6 +107,10 @@ TY_INLINE ty_vf ty_vsqrt(ty_vf v) {
 TY_INLINE ty_vi ty_vis_nan(ty_vf v) { return v != v; /* NOLINT(misc-redundant-expression) */ }
 TY_INLINE ty_vf ty_vabs(ty_vf v) { return (ty_vf)((ty_vu)v & 0x7fffffffu); }
 
+/* Both propagate NaN. */
+TY_INLINE ty_vf ty_vlarger(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmax(a, b)); }
+TY_INLINE ty_vf ty_vsmaller(ty_vf a, ty_vf b) { return ty_vselect(ty_vis_nan(a), a, ty_vmin(a, b)); }
+
 /* `magnitude`, whose sign bit must be clear, with the sign of `sign`. */
 TY_INLINE ty_vf ty_vwith_sign(ty_vf magnitude, ty_vf sign) {
   return (ty_vf)((ty_vu)magnitude | ((ty_vu)sign & 0x80000000u));

@@ -29,6 +29,10 @@
   X(mat_mul) X(gemm) X(linear) X(linear_grad) \
   /* norm.c */ \
   X(layer_norm) X(layer_norm_grad) X(rms_norm) X(rms_norm_grad) \
+  /* batch_norm.c */ \
+  X(batch_norm) X(batch_norm_grad) \
+  /* pooling.c */ \
+  X(max_pool) X(max_pool_grad) X(average_pool) X(average_pool_grad) \
   /* attention.c */ \
   X(attention) X(attention_grad) \
   /* orthogonalize.c */ \

@@ -25,6 +25,7 @@ typedef struct {
   bool initialized;
   int retained; // references to the primary context
   uint64_t most_steps;
+  uint64_t waits; // calls that would have waited for a whole stream
   sim_memory memory;
   sim_scratch scratch;
   SIM_ARRAY(sim_handle) handles;

@@ -22,7 +22,17 @@ SIM_EXPORT sim_status cuStreamDestroy_v2(void *stream) {
   return SIM_LOCKED(ty_sim_free_handle(SIM_STREAM, stream));
 }
 
-SIM_EXPORT sim_status cuStreamSynchronize(void *stream) { return SIM_CALL(ty_sim_check_stream(stream)); }
+SIM_EXPORT sim_status cuStreamSynchronize(void *stream) {
+  return SIM_CALL(ty_sim_device.waits++, ty_sim_check_stream(stream));
+}
+
+// Lets a test see how often a program would stall a real device.
+SIM_EXPORT uint64_t tycho_simulator_waits(void) {
+  ty_sim_lock();
+  uint64_t waits = ty_sim_device.waits;
+  ty_sim_unlock(SIM_OK);
+  return waits;
+}
 
 SIM_EXPORT sim_status cuStreamQuery(void *stream) { return SIM_CALL(ty_sim_check_stream(stream)); }
 

@@ -17,6 +17,10 @@ ty_tensor *ty_result_grad(ty_builder *b, const ty_backward *back) {
   return back->output_grads[0];
 }
 
+ty_tensor *ty_emit_saved_or_zeros(ty_builder *b, ty_tensor *t) {
+  return t->storage ? t : ty_emit_expand(b, ty_emit_number(b, t, 0), t->shape, t->rank);
+}
+
 void ty_emit_input_grads(ty_builder *b, const ty_backward *back, int count, const ty_op *op,
                          ty_tensor *const *inputs, int n_inputs) {
   ty_call call = {b->ctx, op, inputs, n_inputs, .outputs = back->input_grads};

@@ -11,6 +11,9 @@ ty_tensor *ty_emit_widened(ty_builder *b, ty_tensor *x);
  * builder, and returns NULL, if a gradient arrived at a statistic. */
 ty_tensor *ty_result_grad(ty_builder *b, const ty_backward *back);
 
+/* `t`, or zeros in its shape if it was not saved, since a kernel may look at any of its inputs. */
+ty_tensor *ty_emit_saved_or_zeros(ty_builder *b, ty_tensor *t);
+
 /* Emits a backward op whose outputs are the gradients of the first `count` inputs, for those needed. */
 void ty_emit_input_grads(ty_builder *b, const ty_backward *back, int count, const ty_op *op,
                          ty_tensor *const *inputs, int n_inputs);

@@ -27,6 +27,8 @@
   X(constant_of_shape) X(range) X(random_uniform) X(random_normal) X(random_int) X(transfer) \
   /* matrix.c */ \
   X(mat_mul) X(gemm) X(linear) X(linear_grad) \
+  /* conv.c */ \
+  X(conv) X(conv_grad) \
   /* norm.c */ \
   X(layer_norm) X(layer_norm_grad) X(rms_norm) X(rms_norm_grad) \
   /* batch_norm.c */ \

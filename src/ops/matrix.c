@@ -131,14 +131,9 @@ static void linear_composite(ty_builder *b, const ty_call *call, ty_tensor **out
   outputs[0] = ty_input(call, 2) ? TY_EMIT(b, add, y, call->inputs[2]) : y;
 }
 
-/* An operand that was not saved counts only for its shape, but a kernel may look at any of its inputs. */
-static ty_tensor *saved_or_zeros(ty_builder *b, ty_tensor *t) {
-  return t->storage ? t : ty_emit_expand(b, ty_emit_number(b, t, 0), t->shape, t->rank);
-}
-
 static void linear_gradient(ty_builder *b, const ty_backward *back) {
-  ty_tensor *x = saved_or_zeros(b, back->forward.inputs[0]),
-            *weight = saved_or_zeros(b, back->forward.inputs[1]);
+  ty_tensor *x = ty_emit_saved_or_zeros(b, back->forward.inputs[0]),
+            *weight = ty_emit_saved_or_zeros(b, back->forward.inputs[1]);
   ty_emit_input_grads(b, back, 3, &ty_op_linear_grad, TY_TENSORS(back->output_grads[0], x, weight));
 }
 

@@ -41,10 +41,12 @@ lint-types:
 	  lua-language-server --check . --checklevel Warning --logpath $(BUILD)/luals --metapath $(BUILD)/luals/meta \
 	    > $(BUILD)/luals/report || { tr '\r' '\n' < $(BUILD)/luals/report | grep -vE '^[ >=]*([0-9/]*)$$'; false; })
 
-# A script imports its neighbours, so each folder is a program of its own.
+# Each folder of scripts/ is a program of its own, and may import the benchmarks' modules.
+PYTHON_PROGRAMS = $(sort $(foreach file,$(LINTED_PYTHON),scripts/$(word 2,$(subst /, ,$(file)))))
 lint-python:
 	@$(if $(LINTED_PYTHON),ruff check -q $(LINTED_PYTHON) && ruff format -q --check $(LINTED_PYTHON))
-	@$(foreach folder,$(sort $(dir $(LINTED_PYTHON))),MYPYPATH=scripts/bench mypy --no-error-summary $(folder) &&) true
+	@$(foreach program,$(PYTHON_PROGRAMS),(cd $(program) && MYPYPATH=../bench mypy --no-error-summary \
+	  --config-file ../../.mypy.ini --cache-dir $(abspath $(BUILD))/mypy/$(program) .) &&) true
 
 lint-shell:
 	@$(if $(LINTED_SHELL),shellcheck $(LINTED_SHELL))

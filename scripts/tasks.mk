@@ -57,7 +57,7 @@ $(VENV)/installed: scripts/bench/requirements.txt
 bench conformance: $(if $(PYTHON),,$(VENV)/installed)
 	@scripts/setup build
 	@+$(SUBMAKE) -s $(BUILD)/tycho
-	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=scripts/bench \
+	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=$(CURDIR)/scripts/bench \
 	  $(PEERS) scripts/$@/run.py $(if $(and $(DATA),$(filter bench,$@)),--data '$(DATA)') $(ARGS)
 
 PREFIX ?= /usr/local

@@ -1,0 +1,45 @@
+"""The machine, and the programs that are run on it."""
+
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TYCHO = os.environ.get("TYCHO", str(ROOT / "build/tycho"))
+
+
+def cpu_info(field: str) -> str:
+    found = re.search(rf"^{field}\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def processor() -> str:
+    return cpu_info("model name") or platform.machine()
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor has bfloat16 instructions. Without them the peers emulate it, which is no contest."""
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set((cpu_info("flags") or cpu_info("Features")).split()))
+
+
+def plain_environment() -> dict[str, str]:
+    """The environment without the malloc settings that the peer gets for speed."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+
+
+def output(*command: object) -> str:
+    """Runs a program in the repository's root, where Lua finds `scripts.*`."""
+    words = [str(word) for word in command]
+    return subprocess.run(
+        words, cwd=ROOT, env=plain_environment(), stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def peak_flops(threads: int, scratch: Path) -> float:
+    """The float32 rate of a loop that does nothing but multiply and add."""
+    program = scratch / "peak"
+    compiler = os.environ.get("CC", "cc").split()
+    output(*compiler, "-O2", "-march=native", "-ffp-contract=fast", "-pthread", "scripts/bench/peak.c", "-o", program)
+    return float(output(program, threads))

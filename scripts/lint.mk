@@ -39,7 +39,7 @@ lint-stylua:
 lint-types:
 	@$(if $(filter-out spec/%,$(LINTED_LUA)),mkdir -p $(BUILD)/luals && \
 	  lua-language-server --check . --checklevel Warning --logpath $(BUILD)/luals --metapath $(BUILD)/luals/meta \
-	    > $(BUILD)/luals/report || { tr '\r' '\n' < $(BUILD)/luals/report | grep -vE '^[ >=]*([0-9/]*)$$'; false; })
+	    > $(BUILD)/luals/report || { tr '\r' '\n' < $(BUILD)/luals/report | grep -vE '^[ >=]*([0-9]+/|$$)'; false; })
 
 # Each folder of scripts/ is a program of its own, and may import the benchmarks' modules.
 PYTHON_PROGRAMS = $(sort $(foreach file,$(LINTED_PYTHON),scripts/$(word 2,$(subst /, ,$(file)))))

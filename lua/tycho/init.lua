@@ -10,6 +10,7 @@ local MODULES = {
   data = "tycho.data",
   nn = "tycho.nn",
   optim = "tycho.optim",
+  plot = "tycho.plot",
 }
 
 ---The fields that are a module's function of the same name.
@@ -17,8 +18,10 @@ local MODULES = {
 local FUNCTIONS = {
   load = "tycho.files",
   load_into = "tycho.model",
+  metrics = "tycho.metrics",
   options = "tycho.options",
   parameters = "tycho.model",
+  printable = "tycho.printable",
   progress = "tycho.progress",
   save = "tycho.files",
   tensors = "tycho.model",

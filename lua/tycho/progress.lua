@@ -2,6 +2,7 @@
 
 local check = require "tycho.check"
 local core = require "tycho.core"
+local printable = require "tycho.printable"
 
 local clock = core.public.clock
 
@@ -42,12 +43,12 @@ function Progress:due(fraction)
 end
 
 ---@param fraction number of the work that is done; 1 or more ends the bar's line
----@param text? string shown beside it, with control characters blanked
+---@param text? string shown beside it, as plain text on one line
 function Progress:update(fraction, text)
   if not self:due(fraction) then
     return
   end
-  text = check.type("progress", "the text", text or "", "string"):gsub("%c", " ")
+  text = printable.line(check.type("progress", "the text", text or "", "string"))
   fraction = math.min(fraction, 1)
   self.shown_at, self.shown_part = clock(), math.floor(fraction * LINES)
 

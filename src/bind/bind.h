@@ -133,7 +133,7 @@ enum {
 /* clang-format off */
 #define TY_LUA_PARTS(X) \
   X(error) X(tensor) X(modes) X(create) X(read) X(arithmetic) X(reduce) X(reshape) X(index) X(layers) X(conv) \
-  X(autograd) X(op) X(custom_op) X(system) X(files) X(copy) X(optim)
+  X(autograd) X(op) X(custom_op) X(system) X(files) X(data) X(copy) X(optim)
 /* clang-format on */
 
 #define TY_LUA_DECLARE_PART(part) void ty_lua_open_##part(lua_State *L);

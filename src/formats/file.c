@@ -20,7 +20,7 @@ void ty_file_error(const ty_file *file, ty_kind kind, const char *format, ...) {
   ty_error_text(file->ctx, "path", file->path);
 }
 
-static ty_status fail_system(const ty_file *file, const char *action, int code) {
+ty_status ty_file_fail_system(const ty_file *file, const char *action, int code) {
   char buffer[128];
   ty_kind kind = code == ENOENT ? TY_E_FILE_NOT_FOUND : TY_E_FILE_IO;
   return ty_file_fail(file, kind, "cannot %s: %s", action, strerror_r(code, buffer, sizeof buffer));
@@ -34,7 +34,7 @@ static ty_status check_regular(const ty_file *file, const struct stat *info) {
 
 static ty_status measure(ty_file *file) {
   struct stat info;
-  if (fstat(file->descriptor, &info) != 0) return fail_system(file, "open it", errno);
+  if (fstat(file->descriptor, &info) != 0) return ty_file_fail_system(file, "open it", errno);
   file->size = info.st_size;
   return check_regular(file, &info);
 }
@@ -42,7 +42,7 @@ static ty_status measure(ty_file *file) {
 ty_status ty_file_open(ty_context *ctx, const char *path, ty_file *file) {
   /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
   *file = (ty_file){ctx, path, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), 0};
-  if (file->descriptor < 0) return fail_system(file, "open it", errno);
+  if (file->descriptor < 0) return ty_file_fail_system(file, "open it", errno);
   if (measure(file) == TY_OK) return TY_OK;
   ty_file_close(file);
   return TY_FAILED;
@@ -51,7 +51,7 @@ ty_status ty_file_open(ty_context *ctx, const char *path, ty_file *file) {
 ty_status ty_file_read(const ty_file *file, int64_t offset, void *data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
     ssize_t count = pread(file->descriptor, (char *)data + done, bytes - done, offset + (int64_t)done);
-    if (count < 0 && errno != EINTR) return fail_system(file, "read it", errno);
+    if (count < 0 && errno != EINTR) return ty_file_fail_system(file, "read it", errno);
     if (count == 0) return ty_file_fail(file, TY_E_FILE_TRUNCATED, "the file shrank while it was read");
     if (count > 0) done += (size_t)count;
   }
@@ -67,7 +67,7 @@ static ty_status find_target(ty_draft *draft) {
   const char *path = draft->file.path;
   if (path[0] == '\0') return ty_file_fail(&draft->file, TY_E_FILE_NOT_FOUND, "the path is empty");
   if (!realpath(path, draft->target) && snprintf(draft->target, PATH_MAX, "%s", path) >= PATH_MAX)
-    return fail_system(&draft->file, "create it", ENAMETOOLONG);
+    return ty_file_fail_system(&draft->file, "create it", ENAMETOOLONG);
   char copy[PATH_MAX];
   memcpy(copy, draft->target, sizeof copy);
   snprintf(draft->folder, PATH_MAX, "%s", dirname(copy));
@@ -78,12 +78,12 @@ static ty_status create_temporary(ty_draft *draft, mode_t mode) {
   for (int attempt = 0; attempt < TEMPORARY_NAMES; attempt++) {
     if (snprintf(draft->temporary, PATH_MAX, "%s/.tycho-%d-%d.tmp", draft->folder, getpid(), attempt) >=
         PATH_MAX)
-      return fail_system(&draft->file, "create it", ENAMETOOLONG);
+      return ty_file_fail_system(&draft->file, "create it", ENAMETOOLONG);
     draft->file.descriptor = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (draft->file.descriptor >= 0) return TY_OK;
     if (errno != EEXIST) break;
   }
-  return fail_system(&draft->file, "create a file in its folder", errno);
+  return ty_file_fail_system(&draft->file, "create a file in its folder", errno);
 }
 
 ty_status ty_draft_begin(ty_context *ctx, const char *path, ty_draft *draft) {
@@ -91,10 +91,11 @@ ty_status ty_draft_begin(ty_context *ctx, const char *path, ty_draft *draft) {
   TY_TRY(find_target(draft));
   struct stat old;
   if (stat(draft->target, &old) != 0)
-    return errno == ENOENT ? create_temporary(draft, 0666) : fail_system(&draft->file, "create it", errno);
+    return errno == ENOENT ? create_temporary(draft, 0666)
+                           : ty_file_fail_system(&draft->file, "create it", errno);
 
   TY_TRY(check_regular(&draft->file, &old));
-  if (access(draft->target, W_OK) != 0) return fail_system(&draft->file, "replace it", errno);
+  if (access(draft->target, W_OK) != 0) return ty_file_fail_system(&draft->file, "replace it", errno);
   TY_TRY(create_temporary(draft, old.st_mode & 0777));
   /* The umask may have narrowed the old mode. Some file systems have no modes, so this may fail. */
   (void)fchmod(draft->file.descriptor, old.st_mode & 0777);
@@ -105,7 +106,7 @@ ty_status ty_draft_write(ty_draft *draft, int64_t offset, const void *data, size
   for (size_t done = 0; done < bytes;) {
     ssize_t count =
         pwrite(draft->file.descriptor, (const char *)data + done, bytes - done, offset + (int64_t)done);
-    if (count < 0 && errno != EINTR) return fail_system(&draft->file, "write it", errno);
+    if (count < 0 && errno != EINTR) return ty_file_fail_system(&draft->file, "write it", errno);
     if (count > 0) done += (size_t)count;
   }
   return TY_OK;
@@ -123,7 +124,7 @@ ty_status ty_draft_commit(ty_draft *draft) {
   if (fsync(draft->file.descriptor) != 0 || rename(draft->temporary, draft->target) != 0) {
     int code = errno;
     ty_draft_discard(draft);
-    return fail_system(&draft->file, "write it", code);
+    return ty_file_fail_system(&draft->file, "write it", code);
   }
   ty_file_close(&draft->file);
   sync_folder(draft->folder);

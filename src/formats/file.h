@@ -25,6 +25,9 @@ typedef struct ty_file {
 #define ty_file_fail(...) (ty_file_error(__VA_ARGS__), TY_FAILED)
 void ty_file_error(const ty_file *file, ty_kind kind, const char *format, ...) TY_PRINTF(3, 4);
 
+/* Fails with "cannot <action>" and what `code`, an errno, means. */
+ty_status ty_file_fail_system(const ty_file *file, const char *action, int code);
+
 /* Opens a regular file for reading. Close it only after a success. */
 ty_status ty_file_open(ty_context *ctx, const char *path, ty_file *file);
 ty_status ty_file_read(const ty_file *file, int64_t offset, void *data, size_t bytes);

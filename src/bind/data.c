@@ -1,0 +1,157 @@
+/* The mechanism under ty.data: whole files, mapped files, encodings and JSON. */
+#include <iconv.h>
+#include <jansson.h>
+#include <locale.h>
+#include <wctype.h>
+
+#include "bind/bind.h"
+#include "formats/contents.h"
+
+#define MAPPING "tycho.Mapping"
+
+/* read_file(path) returns a uint8 tensor. */
+static int read_file(lua_State *L) {
+  const char *path = ty_lua_string(L, 1, "the path");
+  ty_tensor **place = ty_lua_new_tensor(L);
+  *place = ty_file_contents(ty_lua_context(L), path);
+  if (!*place) ty_lua_raise(L);
+  return 1;
+}
+
+static ty_mapping *mapping_argument(lua_State *L) {
+  ty_mapping *mapping = luaL_testudata(L, 1, MAPPING);
+  if (!mapping) ty_lua_type_error(L, 1, "the first argument", "a mapped file");
+  return mapping;
+}
+
+static int unmap_file(lua_State *L) {
+  ty_mapping *mapping = luaL_testudata(L, 1, MAPPING);
+  if (mapping) ty_mapping_close(mapping);
+  return 0;
+}
+
+/* map_file(path) returns the mapping and its size. */
+static int map_file(lua_State *L) {
+  const char *path = ty_lua_string(L, 1, "the path");
+  ty_mapping *mapping = lua_newuserdatauv(L, sizeof *mapping, 1);
+  *mapping = (ty_mapping){0};
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  luaL_setmetatable(L, MAPPING);
+  if (ty_mapping_open(ty_lua_context(L), path, mapping) != TY_OK) ty_lua_raise(L);
+  lua_pushinteger(L, mapping->file.size);
+  return 2;
+}
+
+/* read_mapped(mapping, offsets, length) returns the bytes at each offset, joined. */
+static int read_mapped(lua_State *L) {
+  const ty_mapping *mapping = mapping_argument(L);
+  int64_t count = ty_lua_list(L, 2, "the offsets"), length = ty_lua_integer(L, 3, "the length");
+  int64_t *offsets = ty_lua_scratch(L, (size_t)count, sizeof *offsets);
+  for (int64_t i = 0; i < count; i++) {
+    lua_rawgeti(L, 2, i + 1);
+    offsets[i] = ty_lua_integer(L, -1, "an offset");
+    lua_pop(L, 1);
+  }
+  char *bytes = ty_lua_scratch(L, (size_t)count, (size_t)length);
+  ty_lua_context(L); /* raises once the context is gone */
+  if (ty_mapping_gather(mapping, offsets, count, length, bytes) != TY_OK) ty_lua_raise(L);
+  lua_pushlstring(L, bytes, (size_t)(count * length));
+  return 1;
+}
+
+static char *bytes_argument(lua_State *L, size_t *length) {
+  if (lua_type(L, 1) != LUA_TSTRING) ty_lua_type_error(L, 1, "the text", "a string");
+  return (char *)lua_tolstring(L, 1, length);
+}
+
+/* to_utf8(bytes, encoding) returns as much as is valid, and whether that is all; nothing for an unknown
+ * encoding. */
+static int to_utf8(lua_State *L) {
+  enum { LONGEST_CHARACTER = 4 };
+  size_t left;
+  char *bytes = bytes_argument(L, &left);
+  const char *encoding = ty_lua_string(L, 2, "encoding");
+  char *text = ty_lua_scratch(L, left + 1, LONGEST_CHARACTER), *end = text;
+  size_t room = (left + 1) * LONGEST_CHARACTER;
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (converter == (iconv_t)-1) return 0;
+  iconv(converter, &bytes, &left, &end, &room);
+  iconv_close(converter);
+  lua_pushlstring(L, text, (size_t)(end - text));
+  lua_pushboolean(L, left == 0);
+  return 2;
+}
+
+/* lower_case(code_point), whatever the host's locale is. */
+static int lower_case(lua_State *L) {
+  wint_t code = (wint_t)ty_lua_integer(L, 1, "the code point");
+  locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+  lua_pushinteger(L, unicode ? towlower_l(code, unicode) : towlower(code));
+  if (unicode) freelocale(unicode);
+  return 1;
+}
+
+/* A null is nil in an object, and false in a list, which has no holes. Jansson limits the depth. */
+static void push_json(lua_State *L, json_t *value, bool in_list) {
+  luaL_checkstack(L, 3, "the JSON is nested too deeply");
+  const char *key;
+  size_t index;
+  json_t *item;
+  switch (json_typeof(value)) {
+  case JSON_OBJECT:
+    lua_newtable(L);
+    json_object_foreach(value, key, item) {
+      push_json(L, item, false);
+      lua_setfield(L, -2, key);
+    }
+    break;
+  case JSON_ARRAY:
+    lua_newtable(L);
+    json_array_foreach(value, index, item) {
+      push_json(L, item, true);
+      lua_rawseti(L, -2, (lua_Integer)index + 1);
+    }
+    break;
+  case JSON_STRING: lua_pushlstring(L, json_string_value(value), json_string_length(value)); break;
+  case JSON_INTEGER: lua_pushinteger(L, json_integer_value(value)); break;
+  case JSON_REAL: lua_pushnumber(L, json_real_value(value)); break;
+  default: json_is_null(value) && !in_list ? lua_pushnil(L) : lua_pushboolean(L, json_is_true(value));
+  }
+}
+
+static int push_document(lua_State *L) {
+  push_json(L, lua_touserdata(L, 1), false);
+  return 1;
+}
+
+/* parse_json(text) returns a table; or nil, the reason and the line. */
+static int parse_json(lua_State *L) {
+  size_t length;
+  const char *text = bytes_argument(L, &length);
+  json_error_t error;
+  json_t *document = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+  if (!document) {
+    lua_pushnil(L);
+    lua_pushstring(L, error.text);
+    lua_pushinteger(L, error.line);
+    return 3;
+  }
+  lua_pushcfunction(L, push_document);
+  lua_pushlightuserdata(L, document);
+  int status = lua_pcall(L, 1, 1, 0);
+  json_decref(document);
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
+void ty_lua_open_data(lua_State *L) {
+  static const ty_lua_function functions[] = {{"read_file", read_file},     {"map_file", map_file},
+                                              {"read_mapped", read_mapped}, {"unmap_file", unmap_file},
+                                              {"to_utf8", to_utf8},         {"lower_case", lower_case},
+                                              {"parse_json", parse_json},   {0}};
+  ty_lua_set_functions(L, TY_LUA_PRIVATE, functions);
+  luaL_newmetatable(L, MAPPING);
+  lua_pushcfunction(L, unmap_file);
+  lua_setfield(L, -2, "__gc");
+  lua_pop(L, 1);
+}

@@ -6,6 +6,7 @@
 
 /* clang-format off */
 #define TY_CUDA_TABLES(X) \
+  X(attention) \
   X(create) \
   X(elementwise) \
   X(index) \

@@ -12,6 +12,7 @@
   X(index) \
   X(matrix) \
   X(norm) \
+  X(optimizer) \
   X(orthogonalize) \
   X(reduce) \
   X(softmax) \

@@ -1,0 +1,115 @@
+/* The userdata through which Lua holds a tensor. */
+#include "bind/error.h"
+
+/* Its size and the state's address tell it from any other userdata, without a look at the metatable. */
+typedef struct handle {
+  ty_tensor *tensor;
+  const ty_lua_state *state;
+} handle;
+
+ty_tensor **ty_lua_new_tensor(lua_State *L) {
+  handle *h = lua_newuserdatauv(L, sizeof *h, 0);
+  *h = (handle){NULL, ty_lua_state_of(L)};
+  lua_pushvalue(L, TY_LUA_TENSOR_METATABLE);
+  lua_setmetatable(L, -2);
+  return &h->tensor;
+}
+
+ty_tensor ***ty_lua_new_tensors(lua_State *L, int count) {
+  ty_tensor ***places = ty_lua_scratch(L, (size_t)count, sizeof *places);
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    places[i] = ty_lua_new_tensor(L);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return places;
+}
+
+static handle *to_handle(lua_State *L, int index) {
+  handle *h = lua_touserdata(L, index);
+  return h && lua_rawlen(L, index) == sizeof *h && h->state == ty_lua_state_of(L) && h->state->ctx ? h : NULL;
+}
+
+ty_tensor *ty_lua_to_tensor(lua_State *L, int index) {
+  const handle *h = to_handle(L, index);
+  return h ? h->tensor : NULL;
+}
+
+int ty_lua_finish(lua_State *L, ty_tensor **place, ty_builder *b, ty_tensor *value) {
+  ty_tensor *result = ty_builder_finish(b, value);
+  if (!result) ty_lua_raise(L);
+  /* An argument that needed no conversion comes back as itself. */
+  for (int i = result->refs > 1 ? lua_gettop(L) : 0; i > 0; i--) {
+    if (ty_lua_to_tensor(L, i) != result) continue;
+    ty_release(result);
+    lua_pushvalue(L, i);
+    return 1;
+  }
+  *place = result;
+  return 1;
+}
+
+/* Few tensors ever travel from C to Lua twice, so only those pay for an entry in the table of handles. */
+void ty_lua_remember_tensor(lua_State *L, int index) {
+  index = lua_absindex(L, index);
+  ty_lua_push_slot(L, TY_SLOT_HANDLES);
+  lua_pushvalue(L, index);
+  lua_rawsetp(L, -2, ty_lua_to_tensor(L, index));
+  lua_pop(L, 1);
+}
+
+void ty_lua_push_tensor(lua_State *L, ty_tensor *t) {
+  luaL_checkstack(L, 4, NULL);
+  ty_lua_push_slot(L, TY_SLOT_HANDLES);
+  bool known = lua_rawgetp(L, -1, t) != LUA_TNIL && ty_lua_to_tensor(L, -1) == t;
+  lua_remove(L, -2);
+  if (known || !t) return;
+  lua_pop(L, 1);
+  ty_retain(t); /* first, since a finalizer that runs while Lua allocates could drop it */
+  *ty_lua_new_tensor(L) = t;
+  ty_lua_remember_tensor(L, -1);
+}
+
+const ty_tensor *ty_lua_on_host(lua_State *L, ty_tensor *t) {
+  if (ty_on_meta(t)) ty_lua_error(L, TY_E_NO_DATA, "the tensor is on the meta device, which holds no data");
+  if (ty_on_cpu(t) && t->dense) {
+    lua_pushnil(L);
+    return t;
+  }
+  ty_tensor **place = ty_lua_new_tensor(L);
+  ty_builder b = ty_eager_plain(ty_lua_context(L));
+  *place = ty_builder_finish(&b, ty_emit_dense(&b, ty_emit_transfer(&b, t, b.ctx->cpu)));
+  if (!*place) ty_lua_raise(L);
+  return *place;
+}
+
+static int release(lua_State *L) {
+  handle *h = to_handle(L, 1);
+  if (!h) return 0;
+  ty_release(h->tensor);
+  h->tensor = NULL;
+  return 0;
+}
+
+static int to_text(lua_State *L) {
+  ty_lua_tensor(L, 1, "the argument");
+  ty_lua_require(L, "tycho.format");
+  lua_getfield(L, -1, "tensor");
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+static int is_tensor(lua_State *L) {
+  lua_pushboolean(L, ty_lua_to_tensor(L, 1) != NULL);
+  return 1;
+}
+
+void ty_lua_open_tensor(lua_State *L) {
+  static const ty_lua_function metamethods[] = {
+      {"__gc", release}, {"__tostring", to_text}, {"__concat", ty_lua_concat}, {0}};
+  static const ty_lua_function functions[] = {{"is_tensor", is_tensor}, {0}};
+  ty_lua_set_functions(L, TY_LUA_OPERATORS, metamethods);
+  ty_lua_name_metatable(L, TY_LUA_OPERATORS, "tycho.Tensor");
+  ty_lua_set_functions(L, TY_LUA_PUBLIC, functions);
+}

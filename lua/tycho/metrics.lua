@@ -98,8 +98,9 @@ function M.metrics(path, settings)
   local mode = check.setting("metrics", settings, "append", false) and "ab" or "wb"
   local file, problem = io.open(check.path("metrics", path), mode)
   if not file then
-    return source.refuse("Io", path, nil, "cannot write it: %s", tostring(problem):sub(#path + 3))
+    source.refuse("Io", path, nil, "cannot write it: %s", tostring(problem):sub(#path + 3))
   end
+  ---@cast file -nil
   file:setvbuf("no")
   return setmetatable({ file = file, path = path }, Metrics)
 end

@@ -12,6 +12,7 @@ local M = {}
 ---@field min? number
 ---@field max? number
 ---@field choices? string[]
+---@field required? boolean
 ---@field output? boolean it names a file that will be saved, so check now that it can be
 
 ---@class tycho.OptionList
@@ -29,6 +30,14 @@ end
 ---@param ... any
 local function refuse(kind, format, ...)
   core.raise("UsageError", kind, format:format(...))
+end
+
+local Values = { __index = {} }
+
+---Raises the error of a bad option, for what a script checks itself.
+---@param message string
+function Values.__index.refuse(_, message)
+  refuse("InvalidOption", "%s", check.type("refuse", "the message", message, "string"))
 end
 
 ---@param option tycho.Option
@@ -80,7 +89,9 @@ local function help_text(program, declared)
   end
   for _, option in ipairs(declared) do
     local choices = option.choices and ": " .. expectation(option) or ""
-    local default = option[2] and (" (%s)"):format(option[2]) or ""
+    local default = option.required and " (required)"
+      or option[2] and option[2] ~= "" and (" (%s)"):format(option[2])
+      or ""
     lines[#lines + 1] = ("  %-14s %s%s%s"):format(flag_of(option[1]), option[3], choices, default)
   end
   return table.concat(lines, "\n")
@@ -158,12 +169,14 @@ function M.options(args, declared)
       if values[name] == nil then
         refuse("InvalidOption", "%s must be %s, got %q", flag, expectation(option), tostring(given[flag]))
       end
+    elseif option.required then
+      refuse("InvalidOption", "%s is required: %s", flag, option[3])
     end
     if option.output and values[name] then
       core.check_writable(flag, values[name])
     end
   end
-  return values
+  return setmetatable(values, Values)
 end
 
 return M

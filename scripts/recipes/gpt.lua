@@ -9,6 +9,7 @@ local OPTIONS = {
   about = "Trains a byte-level GPT with Muon, then prints its validation loss and a sample, and saves it.",
   { "data", nil, "the text to learn, in any encoding (Debian's fortunes)" },
   { "out", "gpt.safetensors", "where to save the weights", output = true },
+  { "metrics", nil, "a file for the losses, as JSON Lines" },
   { "device", "cpu", "cpu, cuda or cuda:N" },
   { "dtype", "float32", "of the matrix products", choices = { "float32", "bfloat16" } },
   { "steps", 300, "how many batches to train on", min = 1 },
@@ -18,6 +19,7 @@ local OPTIONS = {
   { "layers", 4, "transformer blocks", min = 1, max = 1000 },
   { "heads", 4, "attention heads in a block", min = 1 },
   { "width", 256, "features for each byte; a multiple of --heads", min = 1, max = 1 << 20 },
+  { "optimizer", "muon", "of the blocks' matrices", choices = { "muon", "adamw" } },
   { "lr", 0.02, "Muon's learning rate", min = 0 },
   { "adamw_lr", 0.003, "AdamW's learning rate", min = 0 },
   { "warmup", 20, "steps over which the rates rise", min = 0 },
@@ -117,6 +119,9 @@ end
 ---@param options table
 ---@return tycho.Optimizer
 function GPT:optimizer(options)
+  if options.optimizer == "adamw" then
+    return ty.optim.AdamW(self, { lr = options.adamw_lr, betas = { 0.9, 0.95 }, weight_decay = 0 })
+  end
   local matrices = ty.optim.matrices(self.blocks)
   return ty.optim.Muon(self, { muon = matrices, lr = options.lr, adamw = { lr = options.adamw_lr } })
 end
@@ -152,10 +157,11 @@ end
 ---@param model table
 ---@param text tycho.Tensor
 ---@param options table
-local function train(model, text, options)
+---@param metrics tycho.Metrics?
+local function train(model, text, options, metrics)
   local opt = model:optimizer(options)
   local bar <close> = ty.progress()
-  local started, step, done = ty.clock(), 0, 0
+  local started, step, done, losses = ty.clock(), 0, 0, {}
   while done < 1 do
     step = step + 1
     opt:set { lr_scale = math.min(1, step / math.max(1, options.warmup), 2 * (1 - done)) }
@@ -166,12 +172,16 @@ local function train(model, text, options)
     opt:zero_grad()
 
     done = math.max(step / options.steps, options.seconds > 0 and (ty.clock() - started) / options.seconds or 0)
-    if bar:due(done) then
-      local status = ("step %d  loss %.3f"):format(step, loss:item())
-      local rate = step * options.batch * options.seq / (ty.clock() - started)
-      bar:update(done, ("%s  %.0f tokens/s"):format(status, rate))
+    losses[#losses + 1] = loss:item()
+    local rate = #losses * options.batch * options.seq / (ty.clock() - started)
+    bar:update(done, ("step %d  loss %.3f  %.0f tokens/s"):format(step, losses[#losses], rate))
+    if metrics then
+      metrics:log { step = step, loss = losses[#losses], tokens_per_second = math.floor(rate) }
     end
   end
+  print(
+    ty.plot.text({ y = losses, x = ty.arange(#losses) + (step - #losses + 1) }, { y_label = "loss", x_label = "step" })
+  )
 end
 
 ---The mean loss over windows that are spread evenly through the text, and cover it if it is short.
@@ -206,18 +216,6 @@ local function generate(model, options)
   return text:sub(2)
 end
 
----A model writes any bytes, and some of them would drive the terminal.
----@param text string
----@return string
-local function printable(text)
-  text = text:gsub("\r", ""):gsub("[\0-\8\11-\31\127]", "?"):gsub("\xC2[\x80-\x9F]", "?")
-  return (
-    text:gsub("[\x80-\xFF][\x80-\xBF]*", function(character)
-      return utf8.len(character) and character or "?"
-    end)
-  )
-end
-
 ---@param args table
 local function main(args)
   local options, help = ty.options(args, OPTIONS)
@@ -225,7 +223,7 @@ local function main(args)
     return print(help)
   end
   if options.width % options.heads ~= 0 then
-    error(("--width (%d) must be a multiple of --heads (%d)"):format(options.width, options.heads), 0)
+    options:refuse(("--width (%d) must be a multiple of --heads (%d)"):format(options.width, options.heads))
   end
   local training, validation = read_text(options)
 
@@ -237,12 +235,17 @@ local function main(args)
   end
   print(("Training %d parameters on %d bytes (%s, %s)"):format(size, #training, options.device, options.dtype))
 
-  train(model, training, options)
+  local metrics <close> = options.metrics and ty.metrics(options.metrics)
+  train(model, training, options, metrics)
   ty.save(options.out, model)
   print(("Saved the weights to %s"):format(options.out))
-  print(("Validation loss %.4f"):format(validate(model, validation, options)))
+  local loss = validate(model, validation, options)
+  print(("Validation loss %.4f"):format(loss))
+  if metrics then
+    metrics:log { validation_loss = loss }
+  end
   if options.sample > 0 then
-    print("\n" .. printable(generate(model, options)))
+    print("\n" .. ty.printable(generate(model, options)))
   end
 end
 

@@ -120,8 +120,8 @@ end
 ---A table for `ty.save`, from which `load` goes on with the same batches.
 ---@return table
 function Sampler:state()
-  local state = { epoch = self.epoch, position = self.position } ---@type table
-  for _, key in ipairs(SETTINGS) do
+  local state = {}
+  for _, key in ipairs { "epoch", "position", table.unpack(SETTINGS) } do
     state[key] = self[key]
   end
   return state

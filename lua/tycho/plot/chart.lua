@@ -102,7 +102,7 @@ end
 ---@return tycho.Chart
 return function(operation, curves, settings, size)
   core.check_settings(operation, settings, { "title", "x_label", "y_label", "y_max", "width", "height" })
-  local chart = { curves = {} } ---@type table
+  local chart = {} ---@type table<string, any>
   for _, key in ipairs { "title", "x_label", "y_label" } do
     chart[key] = printable.line(check.setting(operation, settings, key, ""))
   end
@@ -113,6 +113,7 @@ return function(operation, curves, settings, size)
     end
   end
 
+  chart.curves = {}
   local y_max = check.setting(operation, settings, "y_max", math.huge)
   local left, right, bottom, top = math.huge, -math.huge, math.huge, -math.huge
   for i, curve in ipairs(check.type(operation, "the curves", curves, "table")[1] and curves or { curves }) do

@@ -192,7 +192,7 @@ static void multiply(const ty_product *p, ty_region w, void *scratch) {
 static void mirror(float *x, int64_t stride, int64_t first, int64_t rows) {
   for (int64_t i = first; i < first + rows; i += TY_LANES) {
     int64_t end = least(i + TY_LANES, first + rows), done = end == i + TY_LANES ? i : 0;
-    transpose_lines((const char *)(x + i * stride), stride * WORD, done, x + i, stride);
+    ty_transpose_lines((const char *)(x + i * stride), stride * WORD, done, x + i, stride);
     for (int64_t j = done; j < end; j++)
       for (int64_t r = j < i ? i : j + 1; r < end; r++) x[j * stride + r] = x[r * stride + j];
   }

@@ -40,7 +40,7 @@ typedef struct ty_product {
   int64_t m, n, k;
   ty_matrix a, b; /* [m, k] and [k, n], with any strides */
   ty_matrix c;    /* [m, n], with adjacent columns; it overlaps neither of them */
-  ty_matrix d;    /* like C but float32; it may be C, a bias (`row` 0), or have no data */
+  ty_matrix d;    /* like C but float32; it may be C, a bias (`row` or `col` 0), or have no data */
   float alpha, beta;
   bool bf16; /* A and B may be rounded to bfloat16, where that is faster */
   ty_triangle triangle;

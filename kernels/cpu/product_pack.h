@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "product_tile.h"
+#include "transpose.h"
 
 #define PATCH_WORDS 128 /* of each line, converted at a time before they are transposed */
 
@@ -126,59 +127,6 @@ static void convert(const source *s, layout to) {
     convert_paired(s, PAIRED_ACROSS, to);
 }
 
-/* Transposition goes by quads of four words, because shuffles within 128 bits are the cheap ones. */
-
-typedef float quad __attribute__((vector_size(16)));
-
-/* The same choice from each quad of two vectors. TY_LANES and above choose from the second. */
-#define QUAD(base, a, b, c, d) base + a, base + b, base + c, base + d
-#if TY_LANES == 4
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, QUAD(0, __VA_ARGS__))
-#elif TY_LANES == 8
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, QUAD(0, __VA_ARGS__), QUAD(4, __VA_ARGS__))
-#else
-#define SHUFFLE(x, y, ...) \
-  __builtin_shufflevector(x, y, QUAD(0, __VA_ARGS__), QUAD(4, __VA_ARGS__), QUAD(8, __VA_ARGS__), \
-                          QUAD(12, __VA_ARGS__))
-#endif
-
-TY_INLINE quad load_quad(const char *words) {
-  quad q;
-  memcpy(&q, words, sizeof q);
-  return q;
-}
-
-/* A vector of quads that lie `step` bytes apart. */
-TY_INLINE ty_vf load_quads(const char *words, int64_t step) {
-#if TY_LANES == 16 && defined(TY_X86_WIDE)
-  __m512 v = _mm512_insertf32x4(_mm512_castps128_ps512(load_quad(words)), load_quad(words + step), 1);
-  return _mm512_insertf32x4(_mm512_insertf32x4(v, load_quad(words + 2 * step), 2),
-                            load_quad(words + 3 * step), 3);
-#elif defined(TY_X86_WIDE)
-  return _mm256_set_m128(load_quad(words + step), load_quad(words));
-#else
-  quad quads[TY_LANES / 4];
-  for (int i = 0; i < TY_LANES / 4; i++) quads[i] = load_quad(words + i * step);
-  return load_words((const char *)quads);
-#endif
-}
-
-/* TY_LANES lines of `words` words, a multiple of four, become so many lines of one vector. `line` is in
- * bytes, and `out_line` in words. */
-TY_INLINE void transpose_lines(const char *in, int64_t line, int64_t words, float *out, int64_t out_line) {
-  enum { Y = TY_LANES };
-  for (int64_t j = 0; j < words; j += 4, in += 4 * WORD, out += 4 * out_line) {
-    ty_vf a = load_quads(in, 4 * line), b = load_quads(in + line, 4 * line);
-    ty_vf c = load_quads(in + 2 * line, 4 * line), d = load_quads(in + 3 * line, 4 * line);
-    ty_vf ab_low = SHUFFLE(a, b, 0, Y, 1, Y + 1), ab_high = SHUFFLE(a, b, 2, Y + 2, 3, Y + 3);
-    ty_vf cd_low = SHUFFLE(c, d, 0, Y, 1, Y + 1), cd_high = SHUFFLE(c, d, 2, Y + 2, 3, Y + 3);
-    ty_vstore(out, SHUFFLE(ab_low, cd_low, 0, 1, Y, Y + 1));
-    ty_vstore(out + out_line, SHUFFLE(ab_low, cd_low, 2, 3, Y + 2, Y + 3));
-    ty_vstore(out + 2 * out_line, SHUFFLE(ab_high, cd_high, 0, 1, Y, Y + 1));
-    ty_vstore(out + 3 * out_line, SHUFFLE(ab_high, cd_high, 2, 3, Y + 2, Y + 3));
-  }
-}
-
 /* Transposes up to TY_LANES lines and PATCH_WORDS words, from `line` and `at` on, by way of a copy. */
 static void transpose_patch(const source *s, int64_t line, int64_t at, layout to) {
   int64_t down = s->pairing == PAIRED_ACROSS ? 2 : 1, along = s->pairing == PAIRED_ALONG ? 2 : 1;
@@ -188,7 +136,7 @@ static void transpose_patch(const source *s, int64_t line, int64_t at, layout to
   int64_t words = round_up(line_words(&part), 4);
   convert(&part, (layout){patch[0], PATCH_WORDS, TILE_COLS});
   for (int64_t i = word_lines(&part); i < TY_LANES; i++) memset(patch[i], 0, (size_t)words * WORD);
-  transpose_lines((const char *)patch, sizeof patch[0], words, word_at(to, at, line), to.line);
+  ty_transpose_lines((const char *)patch, sizeof patch[0], words, word_at(to, at, line), to.line);
 }
 
 /* Word j of the source's line i becomes word i of the layout's line j. Up to three more lines are written. */
@@ -197,7 +145,7 @@ static void transpose(const source *s, layout to) {
   int64_t ready = holds_words(s->x, s->pairing) ? s->length * ty_format_bytes(s->x.format) / WORD / 4 * 4 : 0;
   for (int64_t i = 0; i < lines; i += TY_LANES) {
     int64_t j = i + TY_LANES <= lines ? ready : 0;
-    transpose_lines((const char *)s->x.data + i * line_bytes, line_bytes, j, word_at(to, 0, i), to.line);
+    ty_transpose_lines((const char *)s->x.data + i * line_bytes, line_bytes, j, word_at(to, 0, i), to.line);
     for (; j < words; j += PATCH_WORDS) transpose_patch(s, i, j, to);
   }
 }

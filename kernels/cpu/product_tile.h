@@ -90,7 +90,15 @@ TY_INLINE void store_sums(tile_sums sums, const target *to, int64_t col, int row
     }
     return;
   }
-  const float *addend = (const float *)to->addend.data + col;
+  const float *addend = (const float *)to->addend.data + col * to->addend.col;
+  if (to->addend.col == 0) {
+    UNROLLED for (int r = 0; r < rows; r++) {
+      ty_vf scaled = beta * addend[r * addend_row];
+      UNROLLED for (int v = 0; v < vectors; v++)
+          ty_vstore(out + r * out_row + v * TY_LANES, ty_vfma(alpha, sums[r][v], scaled));
+    }
+    return;
+  }
   UNROLLED for (int r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
       ty_vf scaled = beta * ty_vload(addend + r * addend_row + v * TY_LANES);
@@ -106,7 +114,8 @@ static void store_spilled(const float *sums, target to, int64_t rows, int64_t co
     for (int64_t j = 0; j < cols; j += TY_LANES) {
       ty_vf sum = ty_vload(sums + r * TILE_COLS + j), result = alpha * sum;
       if (to.addend.data) {
-        ty_vf addend = ty_vread(TY_FORMAT_F32, to.addend.data, r * to.addend.row + j, cols - j);
+        const float *row = (const float *)to.addend.data + r * to.addend.row;
+        ty_vf addend = to.addend.col ? ty_vread(TY_FORMAT_F32, row, j, cols - j) : ty_vsplat(*row);
         result = ty_vfma(alpha, sum, to.beta * addend);
       }
       ty_vwrite(to.out.format, to.out.data, r * to.out.row + j, result, cols - j);

@@ -36,13 +36,6 @@ static ty_product product_of(ty_matrix a, ty_matrix b, const ty_tensor *out, int
       m, n, k, a, b, matrix_of(out, n, 1), .alpha = 1, .beta = 1, .bf16 = out->dtype == TY_BFLOAT16};
 }
 
-static ty_status run_product(const ty_call *call, const ty_product *product, const ty_batch *batch) {
-  ty_multiplier multiplier;
-  TY_TRY(ty_multiplier_open(call, product, ty_product_work(product, batch ? batch->count : 1), &multiplier));
-  ty_multiply(&multiplier, product, batch);
-  return TY_OK;
-}
-
 /* Tiles are wide, so a single column is computed as a single row. */
 static void turn_column(ty_product *p, ty_batch *batch) {
   ty_matrix a = p->a;
@@ -79,7 +72,7 @@ static ty_status mat_mul(const ty_call *call) {
     p.m /= batch.count;
   }
   if (p.n == 1) turn_column(&p, &batch);
-  if (ty_dtype_in(out->dtype, TY_TILE_DTYPES)) return run_product(call, &p, &batch);
+  if (ty_dtype_in(out->dtype, TY_TILE_DTYPES)) return ty_run_product(call, &p, &batch);
   ty_multiply_wide(call->ctx, out->dtype, &p, &batch);
   return TY_OK;
 }
@@ -95,7 +88,7 @@ static ty_status linear(const ty_call *call) {
     if (!bias) return TY_FAILED;
     p.d = matrix_of(bias, 0, 1);
   }
-  return run_product(call, &p, NULL);
+  return ty_run_product(call, &p, NULL);
 }
 
 static ty_status linear_grad(const ty_call *call) {
@@ -104,19 +97,15 @@ static ty_status linear_grad(const ty_call *call) {
   int64_t count = leading_count(call->inputs[0]), outputs = weight->shape[0];
   ty_matrix grad, x;
   TY_TRY(as_rows(call, call->inputs[0], &grad));
-  if (dbias) {
-    float one = 1;
-    ty_product p = product_of((ty_matrix){&one, 0, 0, TY_FORMAT_F32}, grad, dbias, 1, count);
-    TY_TRY(run_product(call, &p, NULL));
-  }
+  if (dbias) TY_TRY(ty_sum_rows(call, grad, count, outputs, matrix_of(dbias, outputs, 1)));
   if (dweight) {
     TY_TRY(as_rows(call, call->inputs[1], &x));
     ty_product p = product_of(ty_transposed(grad), x, dweight, outputs, count);
-    TY_TRY(run_product(call, &p, NULL));
+    TY_TRY(ty_run_product(call, &p, NULL));
   }
   if (!dx) return TY_OK;
   ty_product p = product_of(grad, last_matrix(weight), dx, count, outputs);
-  return run_product(call, &p, NULL);
+  return ty_run_product(call, &p, NULL);
 }
 
 const ty_kernel ty_cpu_matrix_kernels[] = {

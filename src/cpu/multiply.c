@@ -123,3 +123,16 @@ void ty_multiply_symmetric(const ty_multiplier *multiplier, ty_product product) 
   struct job job = {multiplier, &product, .rows = MIRROR_ROWS, .down = ty_ceil_div(product.m, MIRROR_ROWS)};
   ty_multiplier_share(multiplier, job.down, mirror_rows, &job);
 }
+
+ty_status ty_run_product(const ty_call *call, const ty_product *product, const ty_batch *batch) {
+  ty_multiplier multiplier;
+  TY_TRY(ty_multiplier_open(call, product, ty_product_work(product, batch ? batch->count : 1), &multiplier));
+  ty_multiply(&multiplier, product, batch);
+  return TY_OK;
+}
+
+ty_status ty_sum_rows(const ty_call *call, ty_matrix x, int64_t rows, int64_t cols, ty_matrix sum) {
+  float one = 1;
+  return ty_run_product(call, &(ty_product){1, cols, rows, {&one, 0, 0, TY_FORMAT_F32}, x, sum, .alpha = 1},
+                        NULL);
+}

@@ -59,4 +59,10 @@ void ty_multiply(const ty_multiplier *multiplier, const ty_product *product, con
 /* For a square float32 result that is known to be symmetric: computes one triangle and mirrors it. */
 void ty_multiply_symmetric(const ty_multiplier *multiplier, ty_product product);
 
+/* Opens a multiplier and runs these products on it. */
+ty_status ty_run_product(const ty_call *call, const ty_product *product, const ty_batch *batch);
+
+/* `sum` is one row. */
+ty_status ty_sum_rows(const ty_call *call, ty_matrix x, int64_t rows, int64_t cols, ty_matrix sum);
+
 #endif

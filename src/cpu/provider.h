@@ -12,7 +12,7 @@ extern const ty_provider ty_cpu_provider;
 /* clang-format off */
 #define TY_CPU_FAMILIES(X) \
   X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) X(pooling) X(batch_norm) \
-  X(matrix) X(attention) X(orthogonalize) \
+  X(matrix) X(attention) X(orthogonalize) X(conv) \
   X(optimizer) \
   /* end */
 /* clang-format on */

@@ -1,0 +1,293 @@
+/* Convolution with filters of 3 by 3, by Winograd's method (kernels/cpu/winograd.h). A thread turns a few
+ * images to channels last, takes a block of their tiles to the 36 points, and has one product at each. */
+#include <string.h>
+
+#include "cpu/conv.h"
+#include "cpu/winograd.h"
+
+#define TAPS (TY_FILTER_SIDE * TY_FILTER_SIDE)
+#define BLOCK_TILES 48 /* at least, where the batch has so many */
+#define MIN_CHANNELS 16
+#define MIN_BATCH 2 /* threads share out whole images */
+#define SKEW 16     /* floats between the points, which keep them in different cache sets */
+
+/* The input or the result, as a thread holds it. */
+typedef struct side {
+  int64_t channels, padded; /* the rest of a pixel is zeros */
+  int64_t height, width;
+  int64_t top, left, square; /* tile (0, 0) has `square` by `square` pixels from here on */
+  int64_t point_stride;
+  float *pixels, *points;
+} side;
+
+struct job {
+  const ty_conv *conv;
+  const ty_conv_arrays *arrays;
+  side in, out;
+  int64_t across, tiles; /* in a row of an image, and in all of it */
+  int64_t images, block; /* that a thread holds at a time, and tiles that it multiplies at a time */
+  float *filters, *bias; /* for each point [in, out], or going back [out, in] */
+  int64_t filter_floats;
+  const ty_winograd_kernels *kernels;
+  ty_multiplier multiplier;
+  ty_shards shards; /* their sums are [TAPS, in, out] */
+  float *scratch;
+  int64_t thread_floats;
+};
+
+/* One thread's share of the scratch. */
+typedef struct worker {
+  const struct job *job;
+  ty_multiplier multiplier;
+  side in, out, din;
+  float *zeros, *discarded; /* stand for the pixels outside an image */
+  float *dfilters;
+  int64_t floats;
+} worker;
+
+static int64_t plane_of(const side *s) { return s->height * s->width; }
+static int64_t filter_stride(const struct job *job) { return job->filter_floats + SKEW; }
+static void clear(float *values, int64_t count) { memset(values, 0, (size_t)count * sizeof *values); }
+
+/* Without scratch it only counts. */
+static float *take(worker *w, float *scratch, int64_t floats) {
+  w->floats += floats;
+  return scratch ? scratch + w->floats - floats : NULL;
+}
+
+static worker worker_on(const struct job *job, float *scratch) {
+  worker w = {job, .in = job->in, .out = job->out, .din = job->in};
+  int64_t widest = ty_max(w.in.padded, w.out.padded);
+  w.zeros = take(&w, scratch, widest);
+  w.discarded = take(&w, scratch, widest);
+  w.in.pixels = take(&w, scratch, job->images * plane_of(&w.in) * w.in.padded);
+  w.out.pixels = take(&w, scratch, job->images * plane_of(&w.out) * w.out.padded);
+  w.din.points = w.in.points = take(&w, scratch, TY_POINTS * w.in.point_stride);
+  w.out.points = take(&w, scratch, TY_POINTS * w.out.point_stride);
+  if (job->arrays->dx) w.din.pixels = take(&w, scratch, job->images * plane_of(&w.in) * w.in.padded);
+  if (job->arrays->dweight) w.dfilters = take(&w, scratch, TY_POINTS * filter_stride(job));
+  return w;
+}
+
+static worker open_worker(const struct job *job, int thread) {
+  worker w = worker_on(job, job->scratch + thread * job->thread_floats);
+  w.multiplier = ty_multiplier_of(&job->multiplier, thread);
+  clear(w.zeros, w.in.pixels - w.zeros);
+  return w;
+}
+
+static void load(const worker *w, const side *s, const float *tensor, int64_t first, int64_t images) {
+  int64_t plane = plane_of(s);
+  if (s->channels < s->padded) clear(s->pixels, images * plane * s->padded);
+  for (int64_t i = 0; i < images; i++)
+    w->job->kernels->transpose(tensor + (first + i) * s->channels * plane, plane, s->channels, plane,
+                               s->pixels + i * plane * s->padded, s->padded);
+}
+
+static void store(const worker *w, const side *s, float *tensor, int64_t first, int64_t images) {
+  int64_t plane = plane_of(s);
+  for (int64_t i = 0; i < images; i++)
+    w->job->kernels->transpose(s->pixels + i * plane * s->padded, s->padded, plane, s->channels,
+                               tensor + (first + i) * s->channels * plane, plane);
+}
+
+/* Tiles are counted through the images that the worker holds. */
+static void transform_tiles(const worker *w, const side *s, ty_transformer *transformer, float *outside,
+                            int64_t first, int64_t count) {
+  const struct job *job = w->job;
+  ty_transform t = {
+      .points = s->points, .point_stride = s->point_stride, .channels = s->padded, .bias = job->bias};
+  for (int64_t tile = first; tile < first + count; tile++, t.points += s->padded) {
+    float *image = s->pixels + tile / job->tiles * plane_of(s) * s->padded, **pixel = t.pixels;
+    int64_t top = tile % job->tiles / job->across * TY_TILE_SIDE + s->top;
+    int64_t left = tile % job->across * TY_TILE_SIDE + s->left;
+    for (int64_t y = top; y < top + s->square; y++)
+      for (int64_t x = left; x < left + s->square; x++)
+        *pixel++ = y >= 0 && y < s->height && x >= 0 && x < s->width ? image + (y * s->width + x) * s->padded
+                                                                     : outside;
+    transformer(&t);
+  }
+}
+
+static ty_matrix at_point(const side *s, int point) {
+  return ty_floats(s->points + point * s->point_stride, s->padded);
+}
+
+static void apply_filters(const worker *w, const side *from, const side *to, int64_t count) {
+  for (int point = 0; point < TY_POINTS; point++) {
+    ty_matrix filters = ty_floats(w->job->filters + point * filter_stride(w->job), to->padded);
+    ty_product p = {count,   to->padded,          from->channels, at_point(from, point),
+                    filters, at_point(to, point), .alpha = 1};
+    ty_multiply(&w->multiplier, &p, NULL);
+  }
+}
+
+static void add_filter_grads(const worker *w, int64_t count) {
+  for (int point = 0; point < TY_POINTS; point++) {
+    ty_matrix sums = ty_floats(w->dfilters + point * filter_stride(w->job), w->out.padded);
+    ty_product p = {w->in.channels,
+                    w->out.padded,
+                    count,
+                    ty_transposed(at_point(&w->in, point)),
+                    at_point(&w->out, point),
+                    sums,
+                    sums,
+                    1,
+                    1};
+    ty_multiply(&w->multiplier, &p, NULL);
+  }
+}
+
+static void transform_filters(const struct job *job, ty_transformer *transformer, float *taps,
+                              float *points) {
+  ty_transform t = {.points = points, .point_stride = filter_stride(job), .channels = job->filter_floats};
+  for (int i = 0; i < TAPS; i++) t.pixels[i] = taps + i * job->filter_floats;
+  transformer(&t);
+}
+
+static void convolve_images(void *arg, int64_t index, int thread) {
+  const struct job *job = arg;
+  worker w = open_worker(job, thread);
+  int64_t first = index * job->images, images = ty_min(job->conv->batch - first, job->images);
+  load(&w, &w.in, job->arrays->x, first, images);
+  for (int64_t tile = 0; tile < images * job->tiles; tile += job->block) {
+    int64_t count = ty_min(images * job->tiles - tile, job->block);
+    transform_tiles(&w, &w.in, job->kernels->from_patch, w.zeros, tile, count);
+    apply_filters(&w, &w.in, &w.out, count);
+    transform_tiles(&w, &w.out, job->kernels->to_tile, w.discarded, tile, count);
+  }
+  store(&w, &w.out, job->arrays->y, first, images);
+}
+
+static void differentiate_images(const worker *w, int64_t first, int64_t images) {
+  const struct job *job = w->job;
+  const ty_conv_arrays *arrays = job->arrays;
+  load(w, &w->out, arrays->y, first, images);
+  if (arrays->dweight) load(w, &w->in, arrays->x, first, images);
+  if (arrays->dx) clear(w->din.pixels, images * plane_of(&w->din) * w->din.padded);
+  for (int64_t tile = 0; tile < images * job->tiles; tile += job->block) {
+    int64_t count = ty_min(images * job->tiles - tile, job->block);
+    transform_tiles(w, &w->out, job->kernels->from_tile, w->zeros, tile, count);
+    if (arrays->dweight) {
+      transform_tiles(w, &w->in, job->kernels->from_patch, w->zeros, tile, count);
+      add_filter_grads(w, count);
+    }
+    if (arrays->dx) {
+      apply_filters(w, &w->out, &w->din, count);
+      transform_tiles(w, &w->din, job->kernels->add_to_patch, w->discarded, tile, count);
+    }
+  }
+  if (arrays->dx) store(w, &w->din, arrays->dx, first, images);
+}
+
+static void differentiate_shard(void *arg, int64_t shard, int thread) {
+  const struct job *job = arg;
+  const ty_shards *shards = &job->shards;
+  worker w = open_worker(job, thread);
+  if (w.dfilters) clear(w.dfilters, TY_POINTS * filter_stride(job));
+  int64_t end = ty_min((shard + 1) * shards->items, job->conv->batch);
+  for (int64_t first = shard * shards->items; first < end; first += job->images)
+    differentiate_images(&w, first, ty_min(end - first, job->images));
+  if (!w.dfilters) return;
+  float *sums = shards->sums + shard * shards->floats;
+  clear(sums, shards->floats);
+  transform_filters(job, job->kernels->add_to_filter, sums, w.dfilters);
+}
+
+/* Copies between the weight's layout and `taps`, which is [TAPS, in, out] or, `turned`, [TAPS, out, in]. */
+static void copy_taps(const struct job *job, float *weight, float *taps, bool turned, bool to_weight) {
+  for (int64_t o = 0; o < job->out.channels; o++) {
+    for (int64_t i = 0; i < job->in.channels; i++) {
+      float *tap = taps + (turned ? o * job->in.padded + i : i * job->out.padded + o);
+      for (int t = 0; t < TAPS; t++, weight++, tap += job->filter_floats) {
+        if (to_weight)
+          *weight = *tap;
+        else
+          *tap = *weight;
+      }
+    }
+  }
+}
+
+static float *zeroed_scratch(const ty_call *call, int64_t floats) {
+  float *scratch = ty_scratch(call, (size_t)floats * sizeof *scratch);
+  if (scratch) clear(scratch, floats);
+  return scratch;
+}
+
+static ty_status prepare_filters(const ty_call *call, struct job *job, bool turned) {
+  float *taps = zeroed_scratch(call, TAPS * job->filter_floats);
+  if (!taps) return TY_FAILED;
+  job->filters = ty_scratch(call, (size_t)(TY_POINTS * filter_stride(job)) * sizeof(float));
+  if (!job->filters) return TY_FAILED;
+  copy_taps(job, job->arrays->weight, taps, turned, false);
+  transform_filters(job, job->kernels->from_filter, taps, job->filters);
+  return TY_OK;
+}
+
+static ty_status open_job(const ty_call *call, const ty_conv *conv, const ty_conv_arrays *arrays,
+                          struct job *job) {
+  const ty_window_axis *down = &conv->window.axes[0], *across = &conv->window.axes[1];
+  *job = (struct job){conv,
+                      arrays,
+                      {conv->inputs, ty_round_up(conv->inputs, TY_CHANNEL_STEP), down->in, across->in,
+                       -down->before, -across->before, TY_PATCH_SIDE},
+                      {conv->outputs, ty_round_up(conv->outputs, TY_CHANNEL_STEP), down->out, across->out, 0,
+                       0, TY_TILE_SIDE},
+                      .across = ty_ceil_div(across->out, TY_TILE_SIDE),
+                      .kernels = ty_winograd(ty_cpu_isa(call->device))};
+  job->tiles = job->across * ty_ceil_div(down->out, TY_TILE_SIDE);
+  job->images = ty_min(ty_ceil_div(BLOCK_TILES, job->tiles), ty_ceil_div(conv->batch, MIN_BATCH));
+  int64_t held = job->images * job->tiles;
+  job->block = ty_ceil_div(held, ty_max(held / BLOCK_TILES, 1));
+  job->in.point_stride = job->block * job->in.padded + SKEW;
+  job->out.point_stride = job->block * job->out.padded + SKEW;
+  job->filter_floats = job->in.padded * job->out.padded;
+
+  int64_t most = ty_max(ty_max(job->in.padded, job->out.padded), job->block);
+  double work =
+      ty_product_work(&(ty_product){job->tiles, conv->outputs, conv->inputs}, conv->batch * TY_POINTS);
+  TY_TRY(ty_multiplier_open(call, &(ty_product){most, most, most, .c.format = TY_FORMAT_F32}, work,
+                            &job->multiplier));
+  job->scratch =
+      ty_multiplier_floats(call, &job->multiplier, worker_on(job, NULL).floats, &job->thread_floats);
+  return job->scratch ? TY_OK : TY_FAILED;
+}
+
+bool ty_conv_suits_winograd(const ty_conv *conv) {
+  if (conv->window.rank != 2 || conv->groups != 1) return false;
+  for (int i = 0; i < 2; i++) {
+    const ty_window_axis *axis = &conv->window.axes[i];
+    if (axis->kernel != TY_FILTER_SIDE || axis->stride != 1 || axis->dilation != 1 || axis->out < 3)
+      return false;
+  }
+  /* Few tiles would not repay taking the filters to the points. */
+  bool enough = conv->batch >= MIN_BATCH && conv->batch * conv->out_plane >= BLOCK_TILES * TY_TILE_SIDE;
+  return enough && ty_min(conv->inputs, conv->outputs) >= MIN_CHANNELS;
+}
+
+ty_status ty_conv_winograd(const ty_call *call, const ty_conv *conv, const ty_conv_arrays *arrays) {
+  struct job job;
+  TY_TRY(open_job(call, conv, arrays, &job));
+  TY_TRY(prepare_filters(call, &job, false));
+  job.bias = zeroed_scratch(call, job.out.padded);
+  if (!job.bias) return TY_FAILED;
+  if (arrays->bias) memcpy(job.bias, arrays->bias, (size_t)conv->outputs * sizeof(float));
+  ty_multiplier_share(&job.multiplier, ty_ceil_div(conv->batch, job.images), convolve_images, &job);
+  return TY_OK;
+}
+
+ty_status ty_conv_winograd_grad(const ty_call *call, const ty_conv *conv, const ty_conv_arrays *arrays) {
+  struct job job;
+  TY_TRY(open_job(call, conv, arrays, &job));
+  if (arrays->dx) TY_TRY(prepare_filters(call, &job, true));
+  TY_TRY(ty_shards_open(call, conv->batch, job.images, arrays->dweight ? TAPS * job.filter_floats : 0,
+                        &job.shards));
+  ty_multiplier_share(&job.multiplier, job.shards.count, differentiate_shard, &job);
+  if (!arrays->dweight) return TY_OK;
+  float *taps = ty_scratch(call, (size_t)job.shards.floats * sizeof *taps);
+  if (!taps) return TY_FAILED;
+  TY_TRY(ty_shards_total(call, &job.shards, taps));
+  copy_taps(&job, arrays->dweight, taps, false, true);
+  return TY_OK;
+}

@@ -198,27 +198,6 @@ static void mirror(float *x, int64_t stride, int64_t first, int64_t rows) {
   }
 }
 
-SPECIALISED void spin_as(bool pairs, int64_t rounds) {
-  enum { CHAINS = TILE_ROWS * TILE_VECTORS };
-  volatile float opaque = 0x1p-20f;
-  ty_vf factor = ty_vsplat(opaque), sums[CHAINS];
-  UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = ty_vsplat(opaque);
-  for (; rounds > 0; rounds--) {
-    UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] =
-        multiply_add(pairs ? factor : sums[i], factor, pairs ? sums[i] : factor, pairs);
-  }
-  UNROLLED for (int i = 0; i < CHAINS; i++) opaque = ty_vsum(sums[i]);
-}
-
-static double spin(bool bf16, int64_t rounds) {
-  bool pairs = HAS_PAIRS && bf16;
-  if (pairs)
-    spin_as(true, rounds);
-  else
-    spin_as(false, rounds);
-  return (double)rounds * TILE_ROWS * TILE_COLS * (pairs ? 4 : 2);
-}
-
 const ty_product_kernels TY_ISA_SYMBOL(ty_products) = {
     .tile_rows = TILE_ROWS,
     .tile_cols = TILE_COLS,
@@ -226,5 +205,4 @@ const ty_product_kernels TY_ISA_SYMBOL(ty_products) = {
     .scratch_bytes = scratch_bytes,
     .multiply = multiply,
     .mirror = mirror,
-    .spin = spin,
 };

@@ -65,9 +65,6 @@ typedef struct ty_product_kernels {
   /* Makes rows `first` to `first + rows - 1` of a square matrix agree with their columns, by copying from
    * below the diagonal to above it. `first` is a multiple of 16. */
   void (*mirror)(float *x, int64_t stride, int64_t first, int64_t rows);
-
-  /* Runs the tiles' arithmetic in registers alone, to measure the peak rate. Returns the operations done. */
-  double (*spin)(bool bf16, int64_t rounds);
 } ty_product_kernels;
 
 TY_ISA_TABLES_BF16(ty_product_kernels, ty_products)

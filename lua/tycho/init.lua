@@ -10,6 +10,7 @@ local MODULES = {
   data = "tycho.data",
   nn = "tycho.nn",
   optim = "tycho.optim",
+  ptx = "tycho.ptx",
   plot = "tycho.plot",
 }
 

@@ -206,7 +206,8 @@ enum {
   X(layers) X(conv) \
   X(autograd) X(op) X(records) X(custom_op) X(system) \
   X(files) X(data) X(copy) \
-  X(optim)
+  X(optim) \
+  X(ptx) X(ptx_launch)
 /* clang-format on */
 
 #define TY_LUA_DECLARE_PART(part) void ty_lua_open_##part(lua_State *L);

@@ -7,7 +7,7 @@ enum { MOST_CALL_DEPTH = 16, MOST_ARGUMENTS = 64, MOST_INSTRUCTIONS = 1 << 20, M
 static sim_family *const families[] = {
     ty_sim_decode_move,    ty_sim_decode_integer, ty_sim_decode_float,   ty_sim_decode_compare,
     ty_sim_decode_control, ty_sim_decode_memory,  ty_sim_decode_convert, ty_sim_decode_matrix,
-    ty_sim_decode_warp,    ty_sim_decode_async,   ty_sim_decode_atomic,
+    ty_sim_decode_warp,    ty_sim_decode_async,   ty_sim_decode_atomic,  ty_sim_decode_warpgroup,
 };
 
 static void read_block(sim_decoder *d);
@@ -246,8 +246,12 @@ static void read_entry(sim_decoder *d, const sim_function *entry) {
   kernel->most_dynamic_bytes = SIM_DEFAULT_SHARED_BYTES - kernel->shared_bytes;
 }
 
-sim_status ty_sim_compile(sim_kernel *kernel, const sim_module *module, const sim_function *entry) {
-  *kernel = (sim_kernel){.function = entry, .registers = SIM_FIRST_DECLARED, .shared_end = SIM_STATIC_SHARED};
+static sim_status compile(sim_kernel *kernel, const sim_module *module, const sim_function *entry,
+                          size_t dynamic_start) {
+  *kernel = (sim_kernel){.function = entry,
+                         .registers = SIM_FIRST_DECLARED,
+                         .shared_end = SIM_STATIC_SHARED,
+                         .dynamic_start = dynamic_start};
   sim_decoder d = {.module = module, .kernel = kernel};
   read_entry(&d, entry);
   free(d.bindings.items);
@@ -256,7 +260,20 @@ sim_status ty_sim_compile(sim_kernel *kernel, const sim_module *module, const si
   return d.cursor.status;
 }
 
+// The dynamic array's address is a constant in the code, and is known only when all static variables have
+// been seen.
+sim_status ty_sim_compile(sim_kernel *kernel, const sim_module *module, const sim_function *entry) {
+  sim_status status = compile(kernel, module, entry, SIM_STATIC_SHARED);
+  if (status || !kernel->shared.count) return status;
+  size_t start = (kernel->shared_end / SIM_DYNAMIC_ALIGNMENT + 2) * SIM_DYNAMIC_ALIGNMENT;
+  kernel->dynamic_start = start;
+  if (!kernel->names_dynamic) return SIM_OK;
+  ty_sim_discard(kernel);
+  return compile(kernel, module, entry, start);
+}
+
 void ty_sim_discard(sim_kernel *kernel) {
+  free(kernel->long_vectors.items);
   free(kernel->code.items);
   free(kernel->constants.items);
   free(kernel->parameters.items);

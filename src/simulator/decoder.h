@@ -50,7 +50,7 @@ typedef struct {
 typedef bool sim_family(sim_decoder *d, sim_instruction *in);
 sim_family ty_sim_decode_integer, ty_sim_decode_float, ty_sim_decode_compare, ty_sim_decode_convert,
     ty_sim_decode_move, ty_sim_decode_memory, ty_sim_decode_atomic, ty_sim_decode_async, ty_sim_decode_warp,
-    ty_sim_decode_matrix, ty_sim_decode_control;
+    ty_sim_decode_matrix, ty_sim_decode_warpgroup, ty_sim_decode_control;
 
 // scope.c: names.
 void ty_sim_bind(sim_decoder *d, const sim_token *name, sim_value value, uint32_t range);
@@ -78,6 +78,7 @@ bool ty_sim_lacks(sim_decoder *d);      // fails, naming the whole instruction
 // operand.c: each of these reads the next operand.
 bool ty_sim_more(const sim_decoder *d);
 sim_value ty_sim_value(sim_decoder *d);
+int ty_sim_small_constant(sim_decoder *d, int least, int most);
 sim_slot ty_sim_source(sim_decoder *d, const sim_type *type);
 sim_slot ty_sim_destination(sim_decoder *d, const sim_type *type);
 sim_slot ty_sim_second_destination(sim_decoder *d); // the predicate in "d|p", or the sink

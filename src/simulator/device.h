@@ -22,7 +22,14 @@ typedef struct {
 } sim_handle;
 
 typedef struct {
+  const char *target;
+  int capability;
+  int shared_bytes; // in a block that opts in
+} sim_chip;
+
+typedef struct {
   bool initialized;
+  const sim_chip *chip;
   int retained; // references to the primary context
   uint64_t most_steps;
   uint64_t waits; // calls that would have waited for a whole stream

@@ -50,12 +50,25 @@ static sim_status read_setting(const char *name, uint64_t fallback, uint64_t *va
   return SIM_OK;
 }
 
+static const sim_chip chips[] = {{"sm_80", 80, 163 * 1024}, {"sm_90", 90, SIM_MOST_SHARED_BYTES}};
+
+static sim_status read_chip(void) {
+  const char *text = getenv("TYCHO_SIMULATOR_CHIP");
+  for (size_t i = 0; i < SIM_COUNT(chips); i++) {
+    if (text && *text && strcmp(text, chips[i].target) != 0) continue;
+    ty_sim_device.chip = &chips[i];
+    return SIM_OK;
+  }
+  return ty_sim_fail(SIM_INVALID_VALUE, "TYCHO_SIMULATOR_CHIP must be sm_80 or sm_90, got '%s'", text);
+}
+
 // The settings hold for as long as the context lives.
 static sim_status read_settings(void) {
   if (ty_sim_device.retained) return SIM_OK;
   uint64_t bytes;
   sim_status status = read_setting("TYCHO_SIMULATOR_MEMORY", DEFAULT_MEMORY, &bytes);
   if (!status) status = read_setting("TYCHO_SIMULATOR_STEPS", DEFAULT_STEPS, &ty_sim_device.most_steps);
+  if (!status) status = read_chip();
   ty_sim_device.memory.limit = bytes;
   ty_sim_device.initialized |= !status;
   return status;
@@ -89,41 +102,46 @@ SIM_EXPORT sim_status cuDeviceTotalMem_v2(size_t *bytes, int device) {
   return SIM_LOCKED(*bytes = ty_sim_device.memory.limit, check_device(device));
 }
 
-// Those of an sm_80 part with few multiprocessors, by their numbers in CUdevice_attribute. There is no clock
-// rate.
-static const struct {
-  int attribute, value;
-} attributes[] = {
-    {1, SIM_MOST_THREADS},         // threads in a block
-    {2, SIM_MOST_THREADS},         // block x
-    {3, SIM_MOST_THREADS},         // block y
-    {4, SIM_MOST_BLOCK_Z},         // block z
-    {5, INT32_MAX},                // grid x
-    {6, UINT16_MAX},               // grid y
-    {7, UINT16_MAX},               // grid z
-    {8, SIM_DEFAULT_SHARED_BYTES}, // shared memory in a block
-    {9, 65536},                    // constant memory
-    {10, SIM_LANES},               // warp size
-    {12, 65536},                   // registers in a block
-    {16, MULTIPROCESSORS},
-    {19, 1},                            // can map host memory
-    {38, 40 << 20},                     // L2 cache
-    {39, 2 * SIM_MOST_THREADS},         // threads on a multiprocessor
-    {41, 1},                            // unified addressing
-    {75, 8},                            // compute capability, major
-    {76, 0},                            // and minor
-    {81, SIM_MOST_SHARED_BYTES + 1024}, // shared memory on a multiprocessor
-    {97, SIM_MOST_SHARED_BYTES},        // shared memory in a block that opts in
-    {106, 32},                          // blocks on a multiprocessor
-};
-
-SIM_EXPORT sim_status cuDeviceGetAttribute(int *value, int attribute, int device) {
+// Those of a part with few multiprocessors, by their numbers in CUdevice_attribute. There is no clock rate.
+static sim_status get_attribute(int *value, int attribute, int device) {
+  sim_status status = check_device(device);
+  if (status) return status;
+  const sim_chip *chip = ty_sim_device.chip;
+  const struct {
+    int attribute, value;
+  } attributes[] = {
+      {1, SIM_MOST_THREADS},         // threads in a block
+      {2, SIM_MOST_THREADS},         // block x
+      {3, SIM_MOST_THREADS},         // block y
+      {4, SIM_MOST_BLOCK_Z},         // block z
+      {5, INT32_MAX},                // grid x
+      {6, UINT16_MAX},               // grid y
+      {7, UINT16_MAX},               // grid z
+      {8, SIM_DEFAULT_SHARED_BYTES}, // shared memory in a block
+      {9, 65536},                    // constant memory
+      {10, SIM_LANES},               // warp size
+      {12, 65536},                   // registers in a block
+      {16, MULTIPROCESSORS},
+      {19, 1},                         // can map host memory
+      {38, 40 << 20},                  // L2 cache
+      {39, 2 * SIM_MOST_THREADS},      // threads on a multiprocessor
+      {41, 1},                         // unified addressing
+      {75, chip->capability / 10},     // compute capability, major
+      {76, chip->capability % 10},     // and minor
+      {81, chip->shared_bytes + 1024}, // shared memory on a multiprocessor
+      {97, chip->shared_bytes},        // shared memory in a block that opts in
+      {106, 32},                       // blocks on a multiprocessor
+  };
   for (size_t i = 0; i < SIM_COUNT(attributes); i++) {
     if (attributes[i].attribute != attribute) continue;
     *value = attributes[i].value;
-    return SIM_LOCKED(check_device(device));
+    return SIM_OK;
   }
   return ty_sim_fail(SIM_NOT_SUPPORTED, "the simulator lacks device attribute %d", attribute);
+}
+
+SIM_EXPORT sim_status cuDeviceGetAttribute(int *value, int attribute, int device) {
+  return SIM_LOCKED(get_attribute(value, attribute, device));
 }
 
 static sim_status retain(void **context, int device) {
@@ -145,7 +163,8 @@ static sim_status release(int device) {
   free(ty_sim_device.handles.items);
   ty_sim_free_all(&ty_sim_device.memory);
   ty_sim_free_scratch(&ty_sim_device.scratch);
-  ty_sim_device = (sim_device){.initialized = true, .memory = ty_sim_device.memory};
+  ty_sim_device =
+      (sim_device){.initialized = true, .chip = ty_sim_device.chip, .memory = ty_sim_device.memory};
   return SIM_OK;
 }
 

@@ -40,6 +40,15 @@ static bool is_binary(const char *image) {
   return false;
 }
 
+static sim_status check_target(const sim_module *module) {
+  const sim_chip *chip = ty_sim_device.chip;
+  if (module->exact ? module->capability == chip->capability : module->capability <= chip->capability)
+    return SIM_OK;
+  return ty_sim_fail(SIM_NO_BINARY_FOR_GPU,
+                     "the PTX is for sm_%d%s, but the simulator is %s (TYCHO_SIMULATOR_CHIP)",
+                     module->capability, module->exact ? "a" : "", chip->target);
+}
+
 static sim_status load(void **handle, const char *image) {
   if (!image) return ty_sim_fail(SIM_INVALID_VALUE, "the image is NULL");
   if (is_binary(image)) return ty_sim_fail(SIM_NO_BINARY_FOR_GPU, "the simulator runs only PTX text");
@@ -48,6 +57,7 @@ static sim_status load(void **handle, const char *image) {
   if (status) return status;
   loaded_module *loaded = object;
   status = ty_sim_load(&loaded->module, image, &ty_sim_device.memory);
+  if (!status) status = check_target(&loaded->module);
   loaded->kernels = calloc(loaded->module.functions.count + 1, sizeof(sim_kernel *));
   if (!status && !loaded->kernels) status = ty_sim_fail(SIM_OUT_OF_MEMORY, "no room for the module");
   if (status) {
@@ -150,10 +160,11 @@ static sim_status set_attribute(sim_kernel *kernel, int attribute, int value) {
   if (attribute == SHARED_CARVEOUT) return SIM_OK;
   if (attribute != MOST_DYNAMIC_SHARED)
     return ty_sim_fail(SIM_INVALID_VALUE, "cannot set function attribute %d", attribute);
-  if (value < 0 || value + kernel->shared_bytes > SIM_MOST_SHARED_BYTES) {
+  int most = ty_sim_device.chip->shared_bytes;
+  if (value < 0 || value + kernel->shared_bytes > (size_t)most) {
     return ty_sim_fail(SIM_INVALID_VALUE,
-                       "a block may have %d bytes of shared memory, not %zu static and %d dynamic",
-                       SIM_MOST_SHARED_BYTES, kernel->shared_bytes, value);
+                       "a block may have %d bytes of shared memory, not %zu static and %d dynamic", most,
+                       kernel->shared_bytes, value);
   }
   kernel->most_dynamic_bytes = (size_t)value;
   return SIM_OK;

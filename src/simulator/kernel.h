@@ -6,12 +6,13 @@
 
 enum { SIM_LANES = 32, SIM_MOST_THREADS = 1024, SIM_MOST_WARPS = SIM_MOST_THREADS / SIM_LANES };
 
-// Shared addresses: static variables lie apart from each other, below the dynamic array.
+// Shared addresses: static variables lie apart from each other, and the dynamic array follows them.
 enum {
   SIM_STATIC_SHARED = 1024,
-  SIM_DYNAMIC_SHARED = 128 * 1024,
+  SIM_STATIC_SHARED_END = 128 * 1024,
+  SIM_DYNAMIC_ALIGNMENT = 1024,
   SIM_DEFAULT_SHARED_BYTES = 48 * 1024,
-  SIM_MOST_SHARED_BYTES = 163 * 1024,
+  SIM_MOST_SHARED_BYTES = 227 * 1024, // on any chip
 };
 
 enum { SIM_MOST_BLOCK_Z = 64, SIM_MOST_PARAMETER_BYTES = 32764 };
@@ -67,9 +68,9 @@ struct sim_instruction {
   bool flush, saturate, relu;
   sim_rounding rounding;
   sim_space space;
-  int mode;  // an operation's own variant
-  int count; // elements of a vector, or bytes of a copy
-  uint32_t target;
+  int mode;        // an operation's own variant
+  int count;       // elements of a vector, or bytes of a copy
+  uint32_t target; // of a branch; for wgmma, where its accumulator starts in the kernel's `long_vectors`
   sim_slot members;
   sim_slot dst[4], src[10];
   uint64_t offset[2]; // added to the addresses in src[0] and src[1]
@@ -87,12 +88,14 @@ typedef struct {
   const sim_function *function;
   SIM_ARRAY(sim_instruction) code; // ends with an exit
   SIM_ARRAY(sim_register) constants;
+  SIM_ARRAY(sim_slot) long_vectors;
   sim_spans parameters, shared;
   size_t registers;
   size_t parameter_bytes, local_bytes;
   size_t shared_bytes; // the sum of the static variables
   size_t shared_end;   // the address after the last of them
-  size_t most_dynamic_bytes;
+  size_t dynamic_start, most_dynamic_bytes;
+  bool names_dynamic;
 } sim_kernel;
 
 // Decodes an entry, with the functions that it calls inlined. The kernel borrows from the module, and is to

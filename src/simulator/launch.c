@@ -76,12 +76,14 @@ static void reset_block(sim_block *block) {
   ty_sim_reset_shared(block);
   for (int i = 0; i < block->warp_count; i++) {
     sim_warp *warp = &block->warps[i];
-    warp->copies.count = 0;
+    warp->copies.count = warp->readings.count = warp->sums.count = 0;
     *warp = (sim_warp){.constants = kernel->constants.items,
                        .live = low_bits(block->threads - i * SIM_LANES),
                        .index = i,
                        .block = block,
-                       .copies = warp->copies};
+                       .copies = warp->copies,
+                       .readings = warp->readings,
+                       .sums = warp->sums};
     for (int other = 0; other < SIM_MOST_WARPS; other++) warp->clock.of[other] = 1;
   }
 }
@@ -151,6 +153,10 @@ sim_status ty_sim_launch(const sim_launch *launch, sim_scratch *scratch) {
   do run_block(&block);
   while (!block.status && next_block(&block));
   fesetenv(&host);
-  for (int i = 0; i < block.warp_count; i++) free(block.warps[i].copies.items);
+  for (int i = 0; i < block.warp_count; i++) {
+    free(block.warps[i].copies.items);
+    free(block.warps[i].readings.items);
+    free(block.warps[i].sums.items);
+  }
   return block.status;
 }

@@ -21,6 +21,17 @@ typedef struct {
   const sim_instruction *in;
 } sim_copy;
 
+// What a wgmma holds until it is waited for: 16 bytes that it reads, or a register with its result.
+typedef struct {
+  uint32_t address, group;
+} sim_reading;
+
+typedef struct {
+  sim_slot slot;
+  uint32_t group;
+  float lane[SIM_LANES];
+} sim_sum;
+
 struct sim_warp {
   sim_register *registers;
   const sim_register *constants;
@@ -35,6 +46,9 @@ struct sim_warp {
   sim_clock clock;
   uint32_t committed[SIM_LANES]; // groups of cp.async
   SIM_ARRAY(sim_copy) copies;
+  uint32_t committed_products; // groups of wgmma
+  SIM_ARRAY(sim_reading) readings;
+  SIM_ARRAY(sim_sum) sums;
 };
 
 typedef struct {
@@ -87,6 +101,9 @@ void ty_sim_run_warp(sim_warp *warp);
 // false.
 bool ty_sim_fault(sim_warp *warp, int lane, sim_status status);
 
+// warp.c: faults unless all 32 lanes are active.
+bool ty_sim_whole_warp(sim_warp *warp);
+
 // warp.c
 sim_run ty_sim_run_lanewise;
 void ty_sim_write(sim_warp *warp, sim_slot slot, const uint64_t *values); // to the active lanes
@@ -107,6 +124,8 @@ uint8_t *ty_sim_reach_shared(sim_warp *warp, int lane, uint32_t address, size_t 
                              const void *stored);
 void ty_sim_begin_copy(sim_warp *warp, const sim_copy *copy); // on bytes just reached for writing
 void ty_sim_finish_copy(sim_warp *warp, const sim_copy *copy);
+void ty_sim_begin_reading(sim_warp *warp, uint32_t address); // of 16 bytes just reached by a wgmma
+bool ty_sim_finish_reading(sim_warp *warp, uint32_t address);
 
 static inline const uint64_t *sim_read(const sim_warp *warp, sim_slot slot) {
   return slot < 0 ? warp->constants[~slot].lane : warp->registers[slot].lane;

@@ -164,10 +164,18 @@ static void read_directive(sim_module *module, sim_cursor *cursor) {
   }
 }
 
-static void read_header(sim_cursor *cursor) {
+static void read_target(sim_module *module, const sim_token *name) {
+  if (strncmp(name->text, "sm_", strlen("sm_")) != 0) return;
+  char *end;
+  long capability = strtol(name->text + strlen("sm_"), &end, 10);
+  module->capability = capability < INT16_MAX ? (int)capability : INT16_MAX;
+  module->exact = *end == 'a';
+}
+
+static void read_header(sim_module *module, sim_cursor *cursor) {
   ty_sim_literal(cursor);
   ty_sim_expect(cursor, ".target");
-  do ty_sim_name(cursor);
+  do read_target(module, ty_sim_name(cursor));
   while (ty_sim_accept(cursor, ","));
   ty_sim_expect(cursor, ".address_size");
   ty_sim_expect(cursor, "64");
@@ -182,7 +190,7 @@ sim_status ty_sim_load(sim_module *module, const char *text, sim_memory *memory)
   if (!ty_sim_accept(&cursor, ".version")) {
     return ty_sim_fail(SIM_INVALID_PTX, "PTX line %d: expected '.version'", cursor.at->line);
   }
-  read_header(&cursor);
+  read_header(module, &cursor);
   while (!cursor.status && cursor.at->kind != SIM_END) read_directive(module, &cursor);
   return cursor.status;
 }

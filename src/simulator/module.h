@@ -28,6 +28,8 @@ typedef struct {
   SIM_ARRAY(sim_variable) variables;
   SIM_ARRAY(sim_function) functions;
   sim_memory *memory;
+  int capability; // of its target: 90 for sm_90 and sm_90a
+  bool exact;     // the target ends in "a", and runs on that chip alone
 } sim_module;
 
 // Copies `text` and allocates its variables in `memory`. Function bodies are read later, by ty_sim_compile.

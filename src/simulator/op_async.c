@@ -2,8 +2,6 @@
 #include "decoder.h"
 #include "machine.h"
 
-enum { MOST_PENDING_GROUPS = 1 << 16 };
-
 // The source is aligned like the whole copy, even when only its first `size` bytes are read.
 static const uint8_t *reach_source(sim_warp *warp, const sim_instruction *in, int lane, size_t size) {
   uint64_t address = sim_address(warp, in, 1, lane);
@@ -68,12 +66,6 @@ static bool run_wait_all(sim_warp *warp, const sim_instruction *in) {
   return run_commit(warp, in) && run_wait(warp, in);
 }
 
-static int read_count(sim_decoder *d) {
-  sim_value value = ty_sim_value(d);
-  if (value.kind == SIM_LITERAL && value.literal.bits <= MOST_PENDING_GROUPS) return (int)value.literal.bits;
-  return ty_sim_reject(&d->cursor, SIM_INVALID_PTX, "expected a small constant");
-}
-
 static void decode_copy(sim_decoder *d, sim_instruction *in) {
   bool bypasses_l1 = ty_sim_take(d, ".cg");
   bool to_shared = ty_sim_take(d, ".shared") || ty_sim_take(d, ".shared::cta");
@@ -82,7 +74,7 @@ static void decode_copy(sim_decoder *d, sim_instruction *in) {
   in->run = run_copy;
   ty_sim_address(d, in, 0, SIM_SHARED);
   ty_sim_address(d, in, 1, SIM_GLOBAL);
-  in->count = read_count(d);
+  in->count = ty_sim_small_constant(d, 0, 16);
   if (in->count != 16 && (bypasses_l1 || (in->count != 4 && in->count != 8))) {
     ty_sim_reject(&d->cursor, SIM_INVALID_PTX, "this cp.async cannot copy %d bytes", in->count);
   }
@@ -102,7 +94,7 @@ bool ty_sim_decode_async(sim_decoder *d, sim_instruction *in) {
     in->run = run_wait_all;
   } else if (ty_sim_take(d, ".wait_group")) {
     in->run = run_wait;
-    in->count = read_count(d);
+    in->count = ty_sim_small_constant(d, 0, UINT16_MAX);
   } else {
     decode_copy(d, in);
   }

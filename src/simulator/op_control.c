@@ -133,6 +133,7 @@ static bool decode_hint(sim_decoder *d, sim_instruction *in) {
   in->run = run_nothing;
   if (sim_opcode(d, "membar") || sim_opcode(d, "fence")) {
     ty_sim_take_one(d, orders);
+    if (ty_sim_take(d, ".proxy") && ty_sim_take(d, ".async")) ty_sim_take_space(d);
     ty_sim_take_hints(d);
   } else if (sim_opcode(d, "prefetch")) {
     ty_sim_take_one(d, levels);

@@ -18,13 +18,6 @@ static const struct shape {
     {".m16n8k32", 16, 32, {8}}, {".m8n8k16", 8, 16, {8}},
 };
 
-static bool has_whole_warp(sim_warp *warp) {
-  return warp->active == UINT32_MAX ||
-         ty_sim_fault(
-             warp, sim_first_lane(warp->active),
-             ty_sim_fail(SIM_LAUNCH_FAILED, "the instruction needs all 32 lanes, but has %#x", warp->active));
-}
-
 // Decodes a tile to out[row * row_step + column * column_step].
 static inline void read_tile(const uint64_t *lanes, const sim_type *type, double *out, int row_step,
                              int column_step) {
@@ -59,7 +52,7 @@ static uint64_t encode_sum(const sim_instruction *in, double sum) {
 }
 
 static bool run_mma(sim_warp *warp, const sim_instruction *in) {
-  if (!has_whole_warp(warp)) return false;
+  if (!ty_sim_whole_warp(warp)) return false;
   const struct shape *shape = &shapes[in->mode];
   int down = shape->m / TILE;
   int width = ROW_BYTES * 8 / in->type->bits;
@@ -102,7 +95,7 @@ static void write_tile(sim_warp *warp, sim_slot slot, uint16_t tile[TILE][TILE],
 
 // Lane 8 * i + r gives the address of row r of tile i.
 static bool run_ldmatrix(sim_warp *warp, const sim_instruction *in) {
-  if (!has_whole_warp(warp)) return false;
+  if (!ty_sim_whole_warp(warp)) return false;
   uint16_t tiles[4][TILE][TILE];
   for (int lane = 0; lane < in->count * TILE; lane++) {
     uint64_t address = sim_address(warp, in, 0, lane);
@@ -119,7 +112,7 @@ static bool run_ldmatrix(sim_warp *warp, const sim_instruction *in) {
 }
 
 static bool run_movmatrix(sim_warp *warp, const sim_instruction *in) {
-  if (!has_whole_warp(warp)) return false;
+  if (!ty_sim_whole_warp(warp)) return false;
   uint16_t tile[TILE][TILE];
   for (int lane = 0; lane < SIM_LANES; lane++) {
     memcpy(&tile[lane / 4][(size_t)lane % 4 * 2], &sim_read(warp, in->src[0])[lane], sizeof(uint32_t));

@@ -106,6 +106,13 @@ sim_value ty_sim_value(sim_decoder *d) {
   return read_value(d);
 }
 
+int ty_sim_small_constant(sim_decoder *d, int least, int most) {
+  sim_value value = ty_sim_value(d);
+  int64_t number = (int64_t)value.literal.bits;
+  if (value.kind == SIM_LITERAL && number >= least && number <= most) return (int)number;
+  return ty_sim_reject(&d->cursor, SIM_INVALID_PTX, "expected a constant from %d to %d", least, most);
+}
+
 // A register may be wider than the type, as it is for ld, st and cvt.
 static sim_slot fitting(sim_decoder *d, sim_value value, const sim_type *type) {
   if (value.width && (value.width < sim_width(type) || (type->kind == SIM_PREDICATE && value.width > 1))) {

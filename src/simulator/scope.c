@@ -132,13 +132,14 @@ static size_t extend(sim_decoder *d, const sim_variable *variable, size_t *end, 
 // A kernel has one copy of a shared variable, however often its function is inlined.
 static size_t place_shared(sim_decoder *d, const sim_variable *variable) {
   sim_kernel *kernel = d->kernel;
-  if (!variable->size) return SIM_DYNAMIC_SHARED;
+  kernel->names_dynamic |= !variable->size;
+  if (!variable->size) return kernel->dynamic_start;
   for (size_t i = 0; i < kernel->shared.count; i++) {
     if (kernel->shared.items[i].name == variable->name) return kernel->shared.items[i].offset;
   }
   extend(d, variable, &kernel->shared_bytes, SIM_DEFAULT_SHARED_BYTES);
   kernel->shared_end += SHARED_GAP;
-  size_t offset = extend(d, variable, &kernel->shared_end, SIM_DYNAMIC_SHARED - SHARED_GAP);
+  size_t offset = extend(d, variable, &kernel->shared_end, SIM_STATIC_SHARED_END - 2 * SIM_DYNAMIC_ALIGNMENT);
   if (!SIM_PUSH(kernel->shared, (sim_span){variable->name, offset, variable->size})) no_room(d);
   return offset;
 }

@@ -2,7 +2,7 @@
 // barrier or collective instruction lies between them.
 #include "machine.h"
 
-enum { SIZE = SIM_DYNAMIC_SHARED + SIM_MOST_SHARED_BYTES, CHUNK = 16 };
+enum { SIZE = SIM_STATIC_SHARED_END + SIM_MOST_SHARED_BYTES, CHUNK = 16 };
 
 typedef struct {
   uint32_t time; // on the clock of the thread's warp; 0 for no access
@@ -17,7 +17,8 @@ typedef struct {
 
 struct sim_shared {
   uint8_t data[SIZE], state[SIZE];
-  uint8_t grain[SIZE / CHUNK]; // the bytes that one history covers, in each chunk
+  uint8_t grain[SIZE / CHUNK];     // the bytes that one history covers, in each chunk
+  uint32_t products[SIZE / CHUNK]; // the wgmma instructions in flight that read each chunk
   history histories[CHUNK][SIZE / CHUNK];
 };
 
@@ -31,6 +32,7 @@ static void reset_range(sim_shared *shared, size_t start, size_t size) {
   memset(shared->state + start, SIM_UNWRITTEN, size);
   for (size_t chunk = start / CHUNK; chunk * CHUNK < start + size; chunk++) {
     shared->grain[chunk] = CHUNK;
+    shared->products[chunk] = 0;
     shared->histories[0][chunk] = (history){0};
   }
 }
@@ -41,7 +43,7 @@ void ty_sim_reset_shared(sim_block *block) {
   for (size_t i = 0; i < kernel->shared.count; i++) {
     reset_range(block->shared, kernel->shared.items[i].offset, kernel->shared.items[i].size);
   }
-  reset_range(block->shared, SIM_DYNAMIC_SHARED, block->launch->dynamic_bytes);
+  reset_range(block->shared, kernel->dynamic_start, block->launch->dynamic_bytes);
 }
 
 // Splits the histories of a chunk until none is wider than `size`, and returns their width.
@@ -111,13 +113,13 @@ static bool note_access(sim_warp *warp, int lane, size_t address, size_t size, s
 }
 
 static sim_status out_of_bounds(const sim_launch *launch, uint32_t address, size_t size, sim_access access) {
-  sim_span near = {.offset = SIM_DYNAMIC_SHARED, .size = launch->dynamic_bytes};
+  sim_span near = {.offset = launch->kernel->dynamic_start, .size = launch->dynamic_bytes};
   for (size_t i = 0; i < launch->kernel->shared.count; i++) {
     sim_span span = launch->kernel->shared.items[i];
     int64_t middle = (int64_t)(span.offset + span.size / 2);
     int64_t distance = llabs((int32_t)address - middle) - (int64_t)span.size / 2;
     int64_t best = llabs((int32_t)address - (int64_t)(near.offset + near.size / 2)) - (int64_t)near.size / 2;
-    if (distance < best) near = span;
+    if (distance < best || (!i && !launch->kernel->names_dynamic)) near = span;
   }
   static const sim_token dynamic = {.text = "dynamic shared memory",
                                     .length = sizeof "dynamic shared memory" - 1};
@@ -131,9 +133,14 @@ uint8_t *ty_sim_reach_shared(sim_warp *warp, int lane, uint32_t address, size_t 
                              const void *stored) {
   const sim_launch *launch = warp->block->launch;
   sim_shared *shared = warp->block->shared;
-  size_t end =
-      address >= SIM_DYNAMIC_SHARED ? SIM_DYNAMIC_SHARED + launch->dynamic_bytes : launch->kernel->shared_end;
+  size_t dynamic = launch->kernel->dynamic_start;
+  size_t end = address >= dynamic ? dynamic + launch->dynamic_bytes : launch->kernel->shared_end;
   sim_status status = address + size > end ? SIM_ILLEGAL_ADDRESS : SIM_OK;
+  if (!status && access & SIM_WRITE && shared->products[address / CHUNK]) {
+    status =
+        ty_sim_fail(SIM_LAUNCH_FAILED,
+                    "race: write of shared address %#x before the wait for a wgmma that reads it", address);
+  }
   if (!status) {
     uint8_t *state = shared->state + address;
     uint8_t *data = shared->data + address;
@@ -160,4 +167,14 @@ void ty_sim_finish_copy(sim_warp *warp, const sim_copy *copy) {
   for (size_t at = copy->address; at < copy->address + size; at += grain) {
     history_at(shared, at)->write = record_of(warp, copy->lane, copy->in, false);
   }
+}
+
+void ty_sim_begin_reading(sim_warp *warp, uint32_t address) {
+  warp->block->shared->products[address / CHUNK]++;
+}
+
+// The read counts as made at the wait, so a writer needs a barrier after that.
+bool ty_sim_finish_reading(sim_warp *warp, uint32_t address) {
+  warp->block->shared->products[address / CHUNK]--;
+  return note_access(warp, 0, address, CHUNK, SIM_READ, false);
 }

@@ -3,18 +3,35 @@
 
 enum { TURN = 1 << 14 }; // instructions, after which a warp that spins lets the others run
 
+// The comment at the end of a token's line, where the builder names the script's line. It may be empty.
+static sim_token comment_after(const sim_token *token) {
+  size_t length = strcspn(token->text, "\r\n");
+  const char *comment = memmem(token->text, length, "// ", strlen("// "));
+  if (!comment) return (sim_token){.text = ""};
+  comment += strlen("// ");
+  return (sim_token){.text = comment, .length = (int)(token->text + length - comment)};
+}
+
 bool ty_sim_fault(sim_warp *warp, int lane, sim_status status) {
   sim_block *block = warp->block;
   const uint32_t *size = block->launch->block;
   const sim_token *token = warp->current->token;
   uint32_t thread = (uint32_t)(warp->index * SIM_LANES + lane);
   sim_token opcode = {.text = token->text, .length = (int)strcspn(token->text, " \t\r\n;")};
-  ty_sim_locate("kernel %.*s: PTX line %d (%.*s), block (%u,%u,%u), thread (%u,%u,%u)",
-                SIM_SHOW(block->launch->kernel->function->name), token->line, SIM_SHOW(&opcode), block->id[0],
-                block->id[1], block->id[2], thread % size[0], thread / size[0] % size[1],
-                thread / size[0] / size[1]);
+  sim_token comment = comment_after(token);
+  ty_sim_locate("kernel %.*s: PTX line %d (%.*s%s%.*s), block (%u,%u,%u), thread (%u,%u,%u)",
+                SIM_SHOW(block->launch->kernel->function->name), token->line, SIM_SHOW(&opcode),
+                comment.length ? ", " : "", SIM_SHOW(&comment), block->id[0], block->id[1], block->id[2],
+                thread % size[0], thread / size[0] % size[1], thread / size[0] / size[1]);
   block->status = status;
   return false;
+}
+
+bool ty_sim_whole_warp(sim_warp *warp) {
+  return warp->active == UINT32_MAX ||
+         ty_sim_fault(
+             warp, sim_first_lane(warp->active),
+             ty_sim_fail(SIM_LAUNCH_FAILED, "the instruction needs all 32 lanes, but has %#x", warp->active));
 }
 
 SIM_VECTORIZED static void blend(uint64_t *restrict lanes, const uint64_t *restrict values, uint64_t mask) {

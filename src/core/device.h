@@ -20,6 +20,8 @@ typedef struct ty_provider {
    * Cached blocks are reused at once, so all of a device's work must run in order. */
   void *(*reserve)(ty_device *device, size_t bytes);
   void (*unreserve)(ty_device *device, void *data, size_t bytes);
+  /* Learns that the first `bytes` of a block have a new owner, for a memory checker. May be NULL. */
+  void (*hand_out)(ty_device *device, void *data, size_t bytes, size_t capacity);
 
   /* Transfers, for memory that the host cannot address. `upload` has read `host` when it returns.
    * `download` and `wait` finish the queued work first, and raise what went wrong in it. */

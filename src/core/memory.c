@@ -130,6 +130,7 @@ ty_storage *ty_storage_create(ty_device *device, size_t bytes) {
     return NULL;
   }
   if (device == ctx->cpu) SHOW(storage->data, bytes);
+  if (device->provider->hand_out) device->provider->hand_out(device, storage->data, bytes, storage->capacity);
   storage->refs = 1;
   storage->version++; /* so that whatever is cached by address and version is stale */
   cache->live += capacity;

@@ -80,6 +80,8 @@ typedef struct ty_cuda_driver {
                                 int interleave, int swizzle, int promotion, int fill);
   /* What the latest failure was about. NULL unless the driver is the simulator. */
   const char *(*simulator_fault)(void);
+  /* Makes `used` bytes unwritten and the rest out of bounds. Likewise. */
+  int (*simulator_mark)(void *data, size_t used, size_t capacity);
 } ty_cuda_driver;
 
 #define TY_E_DRIVER TY_KIND("DeviceError", "DriverFailed")

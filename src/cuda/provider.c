@@ -120,6 +120,12 @@ static void unreserve(ty_device *device, void *data, size_t bytes) {
   ty_cuda_leave(device, 0, NULL);
 }
 
+/* Without this, the cache would hide overruns and stale reads from the simulator. */
+static void hand_out(ty_device *device, void *data, size_t bytes, size_t capacity) {
+  const ty_cuda_driver *driver = &ty_cuda_of(device)->driver;
+  if (driver->simulator_mark) driver->simulator_mark(data, bytes, capacity);
+}
+
 #define TABLE(name) ty_cuda_##name##_kernels,
 static const ty_kernel *const tables[] = {TY_CUDA_TABLES(TABLE) NULL};
 
@@ -131,6 +137,7 @@ const ty_provider ty_cuda_provider = {
     .close = close_device,
     .reserve = reserve,
     .unreserve = unreserve,
+    .hand_out = hand_out,
     .upload = ty_cuda_upload,
     .download = ty_cuda_download,
     .wait = ty_cuda_wait,

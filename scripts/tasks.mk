@@ -6,7 +6,7 @@ SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
 include scripts/lint.mk
 
-.PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance install
+.PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance gpu-bundle install
 
 # `make run DATA=my.txt ARGS="--steps 1000"`. The weights land in the current folder, where `make clean` spares them.
 run: export DATA := $(value DATA)
@@ -59,6 +59,12 @@ bench conformance: $(if $(PYTHON),,$(VENV)/installed)
 	@+$(SUBMAKE) -s $(BUILD)/tycho
 	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=$(CURDIR)/scripts/bench \
 	  $(PEERS) scripts/$@/run.py $(if $(and $(DATA),$(filter bench,$@)),--data '$(DATA)') $(ARGS)
+
+# What scripts/gpu-check needs, for a machine that has a GPU and none of Tycho's packages.
+gpu-bundle:
+	@scripts/setup test
+	@+$(SUBMAKE) -s test-products
+	@scripts/gpu-bundle $(BUILD)
 
 PREFIX ?= /usr/local
 VERSION = $(shell sed -n 's/^\#define TY_VERSION "\(.*\)"/\1/p' src/tycho.h)

@@ -97,6 +97,7 @@ class Bench:
         target: float | None = None,
         flops: float | None = None,
         repeats: int = 1,
+        peak: float | None = None,
     ) -> None:
         """Adds a row against the fastest peer. A step holds `repeats` units of work, of `flops` operations each."""
         timers = {"Tycho": ours.time}
@@ -119,7 +120,7 @@ class Bench:
             f"{duration(medians[best])} ({best})",
             f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})",
             f"{target:g}×" if target else "",
-            f"{flops / medians['Tycho'] / self.peak:.0%}" if flops else "",
+            f"{flops / medians['Tycho'] / (peak or self.peak):.0%}" if flops else "",
         )
         self.notes += [f"{name}: {key} took {duration(medians[key])}." for key in peers if key != best]
 

@@ -66,13 +66,13 @@ class Block(nn.Module):
 class GPT(nn.Module):
     """The model of scripts/recipes/gpt.lua, with the same names for its weights."""
 
-    def __init__(self, seq: int, layers: int, heads: int, width: int) -> None:
+    def __init__(self, seq: int, layers: int, heads: int, width: int, vocabulary: int = VOCABULARY) -> None:
         super().__init__()
-        self.tokens = nn.Embedding(VOCABULARY, width)
+        self.tokens = nn.Embedding(vocabulary, width)
         self.positions = nn.Embedding(seq, width)
         self.blocks = nn.Sequential(*(Block(width, heads) for _ in range(layers)))
         self.norm = nn.LayerNorm(width)
-        self.head = nn.Linear(width, VOCABULARY)
+        self.head = nn.Linear(width, vocabulary)
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         """The mean loss of predicting each byte from those before it."""
@@ -94,7 +94,7 @@ class GPTTrainer:
         self.autocast = dtype == "bfloat16"
 
     def step(self, windows: torch.Tensor) -> torch.Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.autocast):
+        with torch.autocast(windows.device.type, torch.bfloat16, enabled=self.autocast):
             loss = self.model(windows)
         loss.backward()
         for optimizer in self.optimizers:

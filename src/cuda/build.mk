@@ -15,10 +15,10 @@ $(BUILD)/cuda/%.ptx: kernels/cuda/%.cu
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) -arch=$(call cuda_virtual,$*) -MMD -MP -ptx $< -o $@
 
-# Machine code is made from the very PTX that the simulator runs.
-$(BUILD)/cuda/%.fatbin: $(BUILD)/cuda/%.ptx
+# Machine code is made from the very PTX that the simulator runs. The specs read ptxas's report.
+$(BUILD)/cuda/%.fatbin: $(BUILD)/cuda/%.ptx src/cuda/build.mk
 	$(NVCC) $(foreach chip,$(call cuda_chips,$*),-gencode arch=$(call cuda_virtual,$*),code=$(chip)) \
-	  -Xfatbin -compress-all -fatbin $< -o $@
+	  -Xfatbin -compress-all -Xptxas -v -fatbin $< -o $@ 2> $(@:.fatbin=.report) || { cat $(@:.fatbin=.report); false; }
 
 $(BUILD)/generated/cuda_images.list: always
 	@mkdir -p $(@D)

@@ -50,7 +50,7 @@ static ty_status raise_fault(ty_context *ctx, const ty_fault *fault) {
     return ty_fail(ctx, TY_E_DIVISION_BY_ZERO, "integer division by zero");
   if (fault->kind == TY_FAULT_INDEX) return ty_fail_index(ctx, fault->value, fault->position, fault->limit);
 
-  ty_tensor ids = {.rank = fault->rank};
+  ty_tensor ids = {.rank = fault->rank, .numel = ty_dim_product(fault->shape, fault->rank)};
   memcpy(ids.shape, fault->shape, sizeof ids.shape);
   bool token = fault->kind == TY_FAULT_TOKEN;
   return ty_fail_vocabulary(ctx, token ? "embedding" : "cross_entropy", token ? "token id" : "label", &ids,

@@ -13,6 +13,8 @@ local M = {}
 ---@field max? number
 ---@field choices? string[]
 ---@field required? boolean
+---@field device? boolean it names a device, so check now that it is there
+---@field input? boolean it names a file that no output may replace
 ---@field output? boolean it names a file that will be saved, so check now that it can be
 
 ---@class tycho.OptionList
@@ -144,6 +146,32 @@ local function refuse_unknown(given, declared)
   end
 end
 
+---@param flag string
+---@param device string?
+local function check_device(flag, device)
+  local ok, err = pcall(core.public.zeros, { 0 }, { device = device })
+  if not ok then
+    refuse("InvalidOption", "%s: %s", flag, (err.message:gsub("^zeros: ", "")))
+  end
+end
+
+---@param values table<string, any>
+---@param declared tycho.OptionList
+local function check_files(values, declared)
+  for _, option in ipairs(declared) do
+    local path = option.output and values[option[1]]
+    if path then
+      core.check_writable(flag_of(option[1]), path)
+      for _, other in ipairs(declared) do
+        local other_path = other ~= option and (other.input or other.output) and values[other[1]]
+        if other_path and (other_path == path or core.same_file(other_path, path)) then
+          refuse("InvalidOption", "%s and %s name the same file, %s", flag_of(option[1]), flag_of(other[1]), path)
+        end
+      end
+    end
+  end
+end
+
 ---Returns the value of each declared option by name. For `--help` it returns nil and the text to show.
 ---@param args table a script's `arg`, or values by name
 ---@param declared tycho.OptionList
@@ -172,11 +200,12 @@ function M.options(args, declared)
     elseif option.required then
       refuse("InvalidOption", "%s is required: %s", flag, option[3])
     end
-    if option.output and values[name] then
-      core.check_writable(flag, values[name])
+    if option.device then
+      check_device(flag, values[name])
     end
   end
-  return setmetatable(values, Values)
+  check_files(values, declared)
+  return setmetatable(values, Values), nil
 end
 
 return M

@@ -6,9 +6,9 @@ local ty = require "tycho"
 
 local OPTIONS = {
   about = "Compares Muon with AdamW on the GPT recipe, each at its best of several rates.",
-  { "data", nil, "the text to learn", required = true },
+  { "data", nil, "the text to learn", required = true, input = true },
   { "out", "muon-adamw.svg", "the picture to write", output = true },
-  { "device", "cpu", "cpu, cuda or cuda:N" },
+  { "device", "cpu", "cpu, cuda or cuda:N", device = true },
   { "steps", 300, "in each run", min = 1 },
 }
 

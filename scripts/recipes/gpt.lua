@@ -7,10 +7,10 @@ local nn = ty.nn
 
 local OPTIONS = {
   about = "Trains a byte-level GPT with Muon, then prints its validation loss and a sample, and saves it.",
-  { "data", nil, "the text to learn, in any encoding (Debian's fortunes)" },
+  { "data", nil, "the text to learn, in any encoding (Debian's fortunes)", input = true },
   { "out", "gpt.safetensors", "where to save the weights", output = true },
-  { "metrics", nil, "a file for the losses, as JSON Lines" },
-  { "device", "cpu", "cpu, cuda or cuda:N" },
+  { "metrics", nil, "a file for the losses, as JSON Lines", output = true },
+  { "device", "cpu", "cpu, cuda or cuda:N", device = true },
   { "dtype", "float32", "of the matrix products", choices = { "float32", "bfloat16" } },
   { "steps", 300, "how many batches to train on", min = 1 },
   { "seconds", 0.0, "fit the schedule into this time if the steps take longer; 0 for no limit", min = 0 },

@@ -6,7 +6,7 @@ local ty = require "tycho"
 
 local OPTIONS = {
   about = "Draws one column of each metrics file against another.",
-  { "metrics", nil, "JSON Lines or CSV files, with commas between them", required = true },
+  { "metrics", nil, "JSON Lines or CSV files, with commas between them", required = true, input = true },
   { "x", "step", "the column along the bottom" },
   { "y", "loss", "the column to draw" },
   { "title", "", "shown above the curves" },

@@ -1,5 +1,6 @@
 /* The mechanism under ty.save, ty.load and progress bars. The Lua modules give it its policy. */
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
@@ -81,6 +82,15 @@ static int check_writable(lua_State *L) {
   return 0;
 }
 
+/* same_file(a, b) is true if both paths lead to one file that exists. */
+static int same_file(lua_State *L) {
+  const char *first = ty_lua_string(L, 1, "a path"), *second = ty_lua_string(L, 2, "a path");
+  struct stat a, b;
+  lua_pushboolean(L, stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+                         a.st_ino == b.st_ino);
+  return 1;
+}
+
 /* is_terminal(value) is true for an open file of the `io` library that is a terminal. */
 static int is_terminal(lua_State *L) {
   const luaL_Stream *stream = luaL_testudata(L, 1, LUA_FILEHANDLE);
@@ -92,6 +102,7 @@ void ty_lua_open_files(lua_State *L) {
   static const ty_lua_function functions[] = {{"write_safetensors", write_safetensors},
                                               {"read_safetensors", read_safetensors},
                                               {"check_writable", check_writable},
+                                              {"same_file", same_file},
                                               {"is_terminal", is_terminal},
                                               {0}};
   ty_lua_set_functions(L, TY_LUA_PRIVATE, functions);

@@ -19,7 +19,7 @@ local arrays = {}
 arrays.HEAD_BYTES = 1 << 16
 arrays.NPY_MAGIC = "\x93NUMPY"
 
-local MAX_RANK = 8
+local MAX_RANK = 12
 local IDX_DTYPES = { [8] = "uint8", [9] = "int8", [11] = "int16", [12] = "int32", [13] = "float32", [14] = "float64" }
 -- stylua: ignore
 local NPY_DTYPES = {

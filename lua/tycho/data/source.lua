@@ -25,7 +25,7 @@ local BYTE_ORDER_MARKS = {
 ---@param ... any
 function source.refuse(kind, path, line, format, ...)
   local message = ("%s%s: %s"):format(path, line and ":" .. line or "", printable(format:format(...)))
-  core.raise("FileError", kind, message, { path = path, line = line })
+  core.raise("FileError", kind, message, { path = path, input_line = line })
 end
 
 ---@param text string

@@ -41,6 +41,14 @@ static ty_status record(const ty_call *call) {
 }
 
 /* A gradient rule may read outputs that the caller did not ask for, such as a norm's statistics. */
+static bool lacks_read_output(const ty_call *call) {
+  uint32_t reads = TY_READS_OUTPUT(0);
+  for (int i = 0; i < call->n_inputs; i++) reads |= ty_rule_of(call->op, i)->reads;
+  for (int i = 0; i < call->op->n_outputs; i++)
+    if (reads & TY_READS_OUTPUT(i) && !ty_wanted(call, i)) return true;
+  return false;
+}
+
 static ty_status run_with_all_outputs(const ty_hook *self, const ty_call *call) {
   ty_tensor *outputs[16] = {0};
   ty_call full = *call;
@@ -69,7 +77,8 @@ static ty_status run(const ty_hook *self, ty_call *call) {
   if (needed) TY_TRY(refuse_writes(call));
   if (needed && by_parts) return ty_execute_parts(call);
   bool has_fixed_outputs = !(op->flags & TY_OP_ANY_OUTPUTS) && op->n_outputs <= 16;
-  if (needed && op->gradient && has_fixed_outputs && (call->n_outputs < op->n_outputs || call->unwanted))
+  if (needed && op->gradient && has_fixed_outputs && (call->n_outputs < op->n_outputs || call->unwanted) &&
+      lacks_read_output(call))
     return run_with_all_outputs(self, call);
 
   TY_TRY(ty_proceed(self, call));

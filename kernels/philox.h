@@ -15,6 +15,12 @@
 #define TY_PHILOX_FUNCTION static inline
 #endif
 
+#define TY_PHILOX_ROUNDS 10
+#define TY_PHILOX_FACTOR_0 0xd2511f53u
+#define TY_PHILOX_FACTOR_1 0xcd9e8d57u
+#define TY_PHILOX_STEP_0 0x9e3779b9u
+#define TY_PHILOX_STEP_1 0xbb67ae85u
+
 typedef struct ty_draw {
   uint32_t words[4];
 } ty_draw;
@@ -23,14 +29,14 @@ TY_PHILOX_FUNCTION ty_draw ty_philox(uint64_t seed, uint64_t stream, uint64_t dr
   uint32_t c0 = (uint32_t)draw, c1 = (uint32_t)(draw >> 32), c2 = (uint32_t)stream,
            c3 = (uint32_t)(stream >> 32);
   uint32_t k0 = (uint32_t)seed, k1 = (uint32_t)(seed >> 32);
-  for (int round = 0; round < 10; round++) {
-    uint64_t p0 = (uint64_t)c0 * 0xd2511f53u, p1 = (uint64_t)c2 * 0xcd9e8d57u;
+  for (int round = 0; round < TY_PHILOX_ROUNDS; round++) {
+    uint64_t p0 = (uint64_t)c0 * TY_PHILOX_FACTOR_0, p1 = (uint64_t)c2 * TY_PHILOX_FACTOR_1;
     c0 = (uint32_t)(p1 >> 32) ^ c1 ^ k0;
     c1 = (uint32_t)p1;
     c2 = (uint32_t)(p0 >> 32) ^ c3 ^ k1;
     c3 = (uint32_t)p0;
-    k0 += 0x9e3779b9u;
-    k1 += 0xbb67ae85u;
+    k0 += TY_PHILOX_STEP_0;
+    k1 += TY_PHILOX_STEP_1;
   }
   ty_draw result = {{c0, c1, c2, c3}};
   return result;

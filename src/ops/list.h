@@ -33,6 +33,8 @@
   X(layer_norm) X(layer_norm_grad) X(rms_norm) X(rms_norm_grad) \
   /* batch_norm.c */ \
   X(batch_norm) X(batch_norm_grad) \
+  /* dropout.c */ \
+  X(dropout) \
   /* pooling.c */ \
   X(max_pool) X(max_pool_grad) X(average_pool) X(average_pool_grad) \
   /* attention.c */ \

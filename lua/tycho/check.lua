@@ -61,6 +61,120 @@ function check.size(operation, what, value)
   return size --[[@as integer]]
 end
 
+---A size that divides `whole`.
+---@param operation string
+---@param what string
+---@param value any
+---@param whole_name string
+---@param whole integer
+---@return integer
+function check.divisor(operation, what, value, whole_name, whole)
+  local size = check.size(operation, what, value)
+  if whole % size ~= 0 then
+    check.refuse("InvalidValue", operation, what, ("a divisor of %s (%d)"):format(whole_name, whole), value)
+  end
+  return size
+end
+
+---A size for each of `rank` axes, from one for all or a list.
+---@param operation string
+---@param what string
+---@param value any
+---@param rank integer
+---@param least? integer 1 unless given
+---@return integer[]
+function check.per_axis(operation, what, value, rank, least)
+  if type(value) == "table" and #value ~= rank then
+    check.refuse("InvalidValue", operation, "the length of " .. what, tostring(rank), #value)
+  end
+  local sizes = {}
+  for axis = 1, rank do
+    local item = type(value) == "table" and value[axis] or value
+    sizes[axis] = item == 0 and least == 0 and 0 or check.size(operation, what, item)
+  end
+  return sizes
+end
+
+---@param operation string
+---@param what string
+---@param value any
+---@return number
+function check.finite(operation, what, value)
+  if not (math.abs(check.type(operation, what, value, "number") + 0.0) < math.huge) then
+    check.refuse("InvalidValue", operation, what, "finite", value)
+  end
+  return value
+end
+
+---@param operation string
+---@param what string
+---@param value any
+---@return number
+function check.positive(operation, what, value)
+  if check.finite(operation, what, value) <= 0 then
+    check.refuse("InvalidValue", operation, what, "above 0", value)
+  end
+  return value
+end
+
+---@param operation string
+---@param what string
+---@param value any
+---@return number
+function check.fraction(operation, what, value)
+  if check.finite(operation, what, value) < 0 or value > 1 then
+    check.refuse("InvalidValue", operation, what, "from 0 to 1", value)
+  end
+  return value
+end
+
+---@param operation string
+---@param what string
+---@param value any
+---@return tycho.Tensor
+function check.tensor(operation, what, value)
+  if not core.public.is_tensor(value) then
+    check.refuse("WrongType", operation, what, "a tensor", value)
+  end
+  return value
+end
+
+---A tensor of a floating dtype.
+---@param operation string
+---@param what string
+---@param value any
+---@return tycho.Tensor
+function check.floats(operation, what, value)
+  if not check.tensor(operation, what, value).dtype:find("float", 1, true) then
+    core.raise("ArgumentError", "WrongDType", ("%s: %s must be floating, got %s"):format(operation, what, value.dtype))
+  end
+  return value
+end
+
+---Raises WrongShape.
+---@param operation string
+---@param what string
+---@param expected string
+---@param t tycho.Tensor
+function check.refuse_shape(operation, what, expected, t)
+  local message = ("%s: %s must be %s, got %s"):format(operation, what, expected, check.shape_text(t.shape))
+  core.raise("ArgumentError", "WrongShape", message)
+end
+
+---A tensor of exactly this shape.
+---@param operation string
+---@param what string
+---@param value any
+---@param shape integer[]
+---@return tycho.Tensor
+function check.shape(operation, what, value, shape)
+  local expected = check.shape_text(shape)
+  if check.shape_text(check.tensor(operation, what, value).shape) ~= expected then
+    check.refuse_shape(operation, what, expected, value)
+  end
+  return value
+end
+
 ---@param operation string
 ---@param path any
 ---@return string

@@ -1,8 +1,10 @@
 -- The `tycho` module: the functions written in C, and those written in Lua, which load on first use so that
 -- `require` stays fast.
 
+local core = require "tycho.core"
+
 ---@class tycho
-local ty = require("tycho.core").public
+local ty = core.public
 
 ---The fields that are a whole module.
 ---@type table<string, string>
@@ -28,6 +30,32 @@ local FUNCTIONS = {
   tensors = "tycho.model",
   to = "tycho.model",
 }
+
+---The functions of a tensor, by their module. They are also methods.
+---@type table<string, string[]>
+local METHODS = {
+  ["tycho.functional.activation"] = { "dropout", "elu", "leaky_relu", "rotary", "silu", "softplus" },
+  ["tycho.functional.loss"] = { "binary_cross_entropy_with_logits", "huber_loss", "l1_loss", "mse_loss", "nll_loss" },
+  ["tycho.functional.norm"] = { "batch_norm", "group_norm" },
+  ["tycho.functional.pooling"] = {
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "max_pool1d",
+    "max_pool2d",
+  },
+}
+
+for module, names in pairs(METHODS) do
+  for _, name in ipairs(names) do
+    FUNCTIONS[name] = module
+    core.methods[name] = function(...)
+      core.methods[name] = require(module)[name]
+      return core.methods[name](...)
+    end
+  end
+end
 
 local meta = {}
 

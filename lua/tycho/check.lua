@@ -100,7 +100,7 @@ end
 ---@param value any
 ---@return number
 function check.finite(operation, what, value)
-  if not (math.abs(check.type(operation, what, value, "number") + 0.0) < math.huge) then
+  if math.abs(check.type(operation, what, value, "number")) == math.huge or value ~= value then
     check.refuse("InvalidValue", operation, what, "finite", value)
   end
   return value

@@ -71,7 +71,7 @@ function M.batch_norm(x, running_mean, running_var, weight, bias, settings)
     running_mean = check.tensor(name, "running_mean", running_mean)
     running_var = check.tensor(name, "running_var", running_var)
   end
-  if not training then
+  if running_mean and running_var and not training then
     local scale = (weight or 1) / (running_var + eps):sqrt()
     return scale_and_shift(x - along_channels(running_mean, #shape), scale, bias)
   end

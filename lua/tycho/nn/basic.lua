@@ -82,8 +82,8 @@ M.Flatten = Flatten
 ---@param first? integer the first axis to join, 2 unless given
 ---@param last? integer -1 unless given
 function Flatten:init(first, last)
-  self.first = first == nil and 2 or check.type("Flatten", "the first axis", first, "number")
-  self.last = last == nil and -1 or check.type("Flatten", "the last axis", last, "number")
+  self.first = check.type("Flatten", "the first axis", first or 2, "number")
+  self.last = check.type("Flatten", "the last axis", last or -1, "number")
 end
 
 ---@param x tycho.Tensor

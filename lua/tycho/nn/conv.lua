@@ -61,7 +61,9 @@ end
 M.Conv1d = convolution(1)
 M.Conv2d = convolution(2)
 
-for name, function_name in pairs { MaxPool = "max_pool", AvgPool = "avg_pool", AdaptiveAvgPool = "adaptive_avg_pool" } do
+local POOLS = { MaxPool = "max_pool", AvgPool = "avg_pool", AdaptiveAvgPool = "adaptive_avg_pool" }
+
+for name, function_name in pairs(POOLS) do
   for rank = 1, 2 do
     local suffix = rank .. "d"
     M[name .. suffix] = layer.of_function(name .. suffix, function_name .. suffix, function()

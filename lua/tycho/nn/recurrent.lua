@@ -125,9 +125,8 @@ local function recurrent(name, cell, gates, parts)
       local outputs = {}
       for direction = 1, self.directions do
         local row = (depth - 1) * self.directions + direction
-        local start, finish = { first[1][row], first[2] and first[2][row] }, nil
-        outputs[direction], finish = sweep(self, cell, x, start, depth, direction)
-        last[1][row], last[2][row] = finish[1], finish[2]
+        local output, finish = sweep(self, cell, x, { first[1][row], first[2] and first[2][row] }, depth, direction)
+        outputs[direction], last[1][row], last[2][row] = output, finish[1], finish[2]
       end
       x = outputs[2] and ty.cat(outputs, 3) or outputs[1]
     end

@@ -106,6 +106,8 @@ static ty_tensor *emit_replaced(ty_builder *b, ty_tensor *t, pick p, ty_tensor *
   value =
       ty_emit_reshape(b, ty_emit_expand(b, ty_emit_cast(b, value, t->dtype), picked, rank), flat, rows->rank);
   indices = ty_emit_expand(b, ty_emit_reshape(b, indices, column, rows->rank), flat, rows->rank);
+  if (ty_requires_grad(t) || (value && ty_requires_grad(value)))
+    rows = ty_emit_clone(b, rows); /* the op saves it, and `t` is about to change */
   return ty_emit_reshape(b, TY_EMIT(b, scatter_elements, rows, indices, value), t->shape, t->rank);
 }
 

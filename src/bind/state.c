@@ -4,8 +4,6 @@
 #include "cpu/provider.h"
 #include "cuda/provider.h"
 
-enum { LEAST_BETWEEN_COLLECTIONS = 4 << 20 };
-
 /* Only a full collection is sure to find a dropped tensor: in generational mode one that has survived two
  * minor collections waits until Lua's own heap doubles. Its cost grows with that heap, so the distance
  * between two does as well. */
@@ -16,7 +14,7 @@ static size_t collect(void *owner, bool urgent) {
   if (running < 0) return 0;
   if (running || urgent) lua_gc(L, LUA_GCCOLLECT);
   if (state->thread != L) ty_lua_switch_thread(state, L); /* a finalizer resumed a coroutine */
-  return (size_t)ty_max(LEAST_BETWEEN_COLLECTIONS, (int64_t)lua_gc(L, LUA_GCCOUNT) * 2 * 1024);
+  return (size_t)lua_gc(L, LUA_GCCOUNT) * 2 * 1024;
 }
 
 /* Finalizers run in the reverse order of creation, so every tensor's has run by now. */
@@ -54,7 +52,6 @@ ty_lua_state *ty_lua_state_create(lua_State *L) {
   if (!state->ctx) luaL_error(L, "not enough memory");
   state->ctx->memory.reclaim = collect;
   state->ctx->memory.owner = state;
-  state->ctx->memory.reclaim_after = LEAST_BETWEEN_COLLECTIONS;
   return state;
 }
 

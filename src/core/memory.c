@@ -16,8 +16,10 @@
 #endif
 
 enum {
-  RECORD_STEP = 64,      /* bytes between the classes of records */
-  CACHE_SLACK = 32 << 20 /* a device may hold this much beyond twice its peak use */
+  STORAGE_BETWEEN_RECLAIMS = 4 << 20,
+  RECORDS_BETWEEN_RECLAIMS = 256 << 10, /* so that a loop on small tensors stays in the processor's cache */
+  RECORD_STEP = 64,                     /* bytes between the classes of records */
+  CACHE_SLACK = 32 << 20                /* a device may hold this much beyond twice its peak use */
 };
 
 /* Multiples of 64 bytes up to 512, then eight classes to each doubling: at most an eighth is wasted. */
@@ -31,11 +33,13 @@ static int size_class_of(size_t bytes, size_t *capacity) {
 static void reclaim(ty_context *ctx, bool urgent) {
   ty_memory *memory = &ctx->memory;
   if (!memory->reclaim || memory->reclaiming) return;
-  if (!urgent && memory->handed_out < memory->reclaim_after) return;
+  bool worthwhile =
+      memory->storage_out >= STORAGE_BETWEEN_RECLAIMS || memory->records_out >= RECORDS_BETWEEN_RECLAIMS;
+  if (!urgent && (!worthwhile || memory->storage_out + memory->records_out < memory->reclaim_price)) return;
   memory->reclaiming = true;
-  memory->reclaim_after = memory->reclaim(memory->owner, urgent);
+  memory->reclaim_price = memory->reclaim(memory->owner, urgent);
   memory->reclaiming = false;
-  memory->handed_out = 0;
+  memory->storage_out = memory->records_out = 0;
 }
 
 static size_t held_bytes(const ty_context *ctx) {
@@ -135,7 +139,7 @@ ty_storage *ty_storage_create(ty_device *device, size_t bytes) {
   storage->version++; /* so that whatever is cached by address and version is stale */
   cache->live += capacity;
   if (cache->live > cache->peak) cache->peak = cache->live;
-  ctx->memory.handed_out += capacity;
+  ctx->memory.storage_out += capacity;
   return storage;
 }
 
@@ -178,7 +182,7 @@ void *ty_alloc(ty_context *ctx, size_t bytes) {
     return NULL;
   }
   ctx->memory.heap_bytes += bytes;
-  ctx->memory.handed_out += bytes;
+  ctx->memory.records_out += bytes;
   return block;
 }
 

@@ -31,12 +31,12 @@ typedef struct ty_memory {
   size_t heap_bytes;           /* in use by records */
   size_t limit;                /* on records and storage together; 0 for none */
   /* The owner's collector. Tensors that a script has dropped come back only when it runs, so the allocator
-   * calls it before growing, once `reclaim_after` bytes have been handed out since the last time, and always
-   * (`urgent`) before it gives up. It may run script code: see `reclaiming`. It returns the next
-   * `reclaim_after`. */
+   * calls it before growing, once enough has been handed out since the last time, and always (`urgent`)
+   * before it gives up. It may run script code: see `reclaiming`. It returns how many bytes must be handed
+   * out to pay for its next run. */
   size_t (*reclaim)(void *owner, bool urgent);
   void *owner;
-  size_t handed_out, reclaim_after;
+  size_t storage_out, records_out, reclaim_price;
   bool reclaiming; /* an operation is suspended in the allocator, so nothing may change a live tensor */
 } ty_memory;
 

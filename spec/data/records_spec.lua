@@ -46,6 +46,7 @@ describe("ty.data.read", function()
     { "a title with a comma, above semicolons", "Sales, 2024\n" .. semicolons },
     { "notes above a blank row", "Exported,today\nBy,me\n\n" .. CLEAN },
     { "another case and spaces in the header", (CLEAN:gsub("^[^\n]*", " Text ,\u{A0}LABEL,GRÖßE")) },
+    { "a space after each delimiter", (CLEAN:gsub(",([^ ])", ", %1")) },
     { "a delimiter after each row", (CLEAN:gsub("([e52])\n", "%1,\n")) },
   } do
     it("reads " .. form[1], function()
@@ -77,6 +78,10 @@ describe("ty.data.read", function()
       { { n = math.maxinteger, x = 1234.5, ok = true }, { n = 3, ok = false }, { n = -1, x = 1e-3, ok = false } },
       read('n,x,ok\n9223372036854775807,"1,234.5",TRUE\n 3.0 ,,no\n-1,1E-3,0\n', { types = types })
     )
+    local numbers = { types = { n = "integer", x = "number" } }
+    assert.same({ { n = 12000, x = 0.5 } }, read("n;x\n12.000;0,5\n", numbers))
+    assert.same({ { n = 12, x = 1.234 } }, read("n,x\n12.000,1.234\n", numbers))
+    refused("Malformed", 2, "decimal", "n;x\n12.000;1\n", numbers)
     local german = { types = { x = "number" }, decimal = "," }
     assert.same({ { x = 1234, y = "" }, { x = 1.234, y = "" } }, read("x;y\n1.234;\n1,234;\n", german))
   end)

@@ -2,6 +2,12 @@
 
 local cells = {}
 
+---Until a cell shows the mark, "1,234" is refused, and "1.234" too unless a point is assumed.
+---@alias tycho.DecimalMark "."|","|"point assumed"|"unknown"
+
+cells.NUMERIC = { number = true, integer = true }
+
+local GROUP_MARKS = { ["."] = ",' ", [","] = ".' " }
 local BOOLEANS = { ["true"] = true, yes = true, ["1"] = true, ["false"] = false, no = false, ["0"] = false }
 
 ---@param text string
@@ -24,28 +30,34 @@ end
 
 ---The decimal mark of the first cell that shows one.
 ---@param records table[]
----@param column string
----@return string?
-function cells.decimal_mark(records, column)
+---@param columns string[]
+---@return tycho.DecimalMark?
+function cells.decimal_mark(records, columns)
   for _, record in ipairs(records) do
-    local mark = type(record[column]) == "string" and mark_shown(cells.trim(record[column]))
-    if mark then
-      return mark
+    for _, column in ipairs(columns) do
+      local mark = type(record[column]) == "string" and mark_shown(cells.trim(record[column]))
+      if mark then
+        return mark
+      end
     end
   end
 end
 
 ---@param text string
----@param mark string? without one, "1.234" has a fraction and "1,234" is refused
+---@param mark tycho.DecimalMark
 ---@return number?
 local function read_number(text, mark)
-  local group = mark == "," and "[.' ]" or mark and "[,' ]" or "[' ]"
+  if mark == "unknown" and text:find("^[-+]?[1-9]%d?%d?%.%d%d%d$") then
+    return nil
+  end
+  local groups = GROUP_MARKS[mark] or "' "
+  local group = "[" .. groups .. "]"
   text = text:gsub("^\u{2212}", "-"):gsub("\u{202F}", " ")
-  local sign, whole, rest = text:match("^([-+]?)([%d" .. group:sub(2, -2) .. "]*)(.*)$")
+  local sign, whole, rest = text:match("^([-+]?)([%d" .. groups .. "]*)(.*)$")
   if whole:find(group) and not whole:gsub(group .. "%d%d%d%f[%D]", ""):find("^[1-9]%d?%d?$") then
     return nil
   end
-  local fraction, exponent = rest:match("^[" .. (mark or ".") .. "](%d*)(.*)$")
+  local fraction, exponent = rest:match(mark == "," and "^,(%d*)(.*)$" or "^%.(%d*)(.*)$")
   exponent = exponent or rest
   if exponent ~= "" and not exponent:find("^[eE][-+]?%d+$") then
     return nil
@@ -54,7 +66,7 @@ local function read_number(text, mark)
 end
 
 ---Each takes a cell, or a JSON value, and gives nil if it is not of the type.
----@type table<string, fun(value: any, mark: string?): any>
+---@type table<string, fun(value: any, mark: tycho.DecimalMark): any>
 cells.READERS = {}
 
 function cells.READERS.number(value, mark)

@@ -43,6 +43,18 @@ local function read_keys(path, header)
   return keys
 end
 
+---Whether a space follows each delimiter, as when a table is typed by hand.
+---@param header tycho.Row
+---@return boolean
+local function is_spaced(header)
+  for i = 2, header.last do
+    if header[i]:sub(1, 1) ~= " " then
+      return false
+    end
+  end
+  return header[1]:sub(1, 1) ~= " "
+end
+
 ---@param path string
 ---@param row tycho.Row
 ---@param header tycho.Row
@@ -69,20 +81,22 @@ end
 ---@return table[] records
 ---@return integer[] lines
 ---@return string[] columns
+---@return string delimiter
 local function read_table(path, text, settings, tabs)
   local layout = find_layout(path, text, settings, tabs)
-  local records, lines, header, keys = {}, {}, nil, {}
+  local records, lines, header, keys, spaced = {}, {}, nil, {}, false
   for row in rows_of(text, layout.delimiter, settings.quotes ~= false, layout.line) do
     if row.problem then
       local hint = "double a quote inside a quoted cell, or pass { quotes = false } if no cell is quoted"
       source.refuse("Malformed", path, row.line, "%s; %s", row.problem, hint)
     elseif row.filled > 0 and not header then
-      header, keys = row, read_keys(path, row)
+      header, keys, spaced = row, read_keys(path, row), is_spaced(row)
     elseif row.filled > 0 then
       check_row(path, row, header --[[@as tycho.Row]])
       local record = {}
       for i, key in ipairs(keys) do
-        record[key ~= "" and key or i] = (key ~= "" or row[i] ~= "") and row[i] or nil
+        local cell = spaced and i > 1 and row[i]:gsub("^ ", "") or row[i]
+        record[key ~= "" and key or i] = (key ~= "" or cell ~= "") and cell or nil
       end
       records[#records + 1], lines[#lines + 1] = record, row.line
     end
@@ -90,7 +104,7 @@ local function read_table(path, text, settings, tabs)
   if not header then
     source.refuse("TooShort", path, nil, "the file has no header")
   end
-  return records, lines, keys
+  return records, lines, keys, layout.delimiter
 end
 
 ---@param path string
@@ -119,10 +133,9 @@ end
 ---@param lines integer[]
 ---@param column string
 ---@param type_name string
----@param mark string?
+---@param mark tycho.DecimalMark
 local function convert(path, records, lines, column, type_name, mark)
   local base, optional = type_name:match("^(%a+)(%??)$")
-  mark = mark or (base == "number" or base == "integer") and cells.decimal_mark(records, column) or nil
   for i, record in ipairs(records) do
     local cell = record[column]
     if cell == nil or (base ~= "string" and type(cell) == "string" and cells.trim(cell) == "") then
@@ -133,13 +146,43 @@ local function convert(path, records, lines, column, type_name, mark)
     else
       record[column] = cells.READERS[base](cell, mark)
       if record[column] == nil then
-        local marked = base == "number" and tostring(cell):find("^[-+%d.,' ]+$")
+        local marked = cells.NUMERIC[base] and tostring(cell):find("^[-+]?%d[%d.,' ]*[.,]%d+$")
         local hint = marked and '; say which mark is the decimal one, as in { decimal = "," }' or ""
         local shown = type(cell) == "string" and ('"%s"'):format(cell:sub(1, 60)) or check.describe(cell)
         source.refuse("Malformed", path, lines[i], '"%s" is %s, which is no %s%s', column, shown, base, hint)
       end
     end
   end
+end
+
+---@param path string
+---@param types table<string, string>
+---@param columns string[]? of a table
+---@return { key: string, type: string }[] typed
+---@return string[] numeric the keys of those that hold numbers
+local function typed_columns(path, types, columns)
+  local typed, numeric, known = {}, {}, {}
+  for _, key in ipairs(columns or {}) do
+    known[key] = true
+  end
+  for i, name in
+    ipairs(walk.keys(types) --[[@as string[] ]])
+  do
+    local key = columns and key_of(name) or name
+    if columns and not known[key] then
+      source.refuse(
+        "MissingColumn",
+        path,
+        nil,
+        'there is no column "%s"; there are %s',
+        key,
+        table.concat(columns, ", ")
+      )
+    end
+    typed[i] = { key = key, type = types[name] }
+    numeric[#numeric + 1] = cells.NUMERIC[types[name]:match("%a+")] and key or nil
+  end
+  return typed, numeric
 end
 
 ---@param settings tycho.ReadSettings
@@ -170,25 +213,19 @@ return function(path, settings)
   local text = source.text(check.path("read", path), settings.encoding)
   local extension = path:lower():gsub("%.gz$", ""):match("%.(%w+)$")
 
-  local records, lines, columns
+  local records, lines, columns, delimiter
   if JSON_EXTENSIONS[extension] or (text:find('^%s*{%s*"') and not settings.delimiter) then
     records, lines = read_json_lines(path, text)
   else
-    records, lines, columns = read_table(path, text, settings, extension == "tsv")
+    records, lines, columns, delimiter = read_table(path, text, settings, extension == "tsv")
   end
-  for _, name in ipairs((walk.keys(settings.types or {}))) do
-    local column = columns and key_of(name --[[@as string]]) or name --[[@as string]]
-    if columns and not ("\0" .. table.concat(columns, "\0") .. "\0"):find("\0" .. column .. "\0", 1, true) then
-      source.refuse(
-        "MissingColumn",
-        path,
-        nil,
-        'there is no column "%s"; there are %s',
-        column,
-        table.concat(columns, ", ")
-      )
-    end
-    convert(path, records, lines, column, settings.types[name], settings.decimal)
+  local typed, numeric = typed_columns(path, settings.types or {}, columns)
+  -- Semicolons are the custom where the decimal mark is a comma, so there a point proves nothing.
+  local fallback = cells.decimal_mark(records, numeric) or delimiter ~= ";" and "point assumed" or "unknown"
+  for _, column in ipairs(typed) do
+    local own = cells.NUMERIC[column.type:match("%a+")] and cells.decimal_mark(records, { column.key })
+    local mark = settings.decimal or own or fallback
+    convert(path, records, lines, column.key, column.type, mark)
   end
   return records
 end

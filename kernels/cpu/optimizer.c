@@ -1,5 +1,7 @@
 #include "optimizer.h"
 
+#include <float.h>
+
 #include "simd.h"
 
 #define TY_RULE TY_INLINE
@@ -20,7 +22,10 @@ TY_RULE real load(const place *p, int slot) {
 TY_RULE real load_narrow(const place *p, int slot) {
   return ty_vread(p->format, p->slots[slot], p->at, p->lanes);
 }
+/* The state of a dead unit decays to the least subnormal and stays there, and many processors are slow on
+ * those. */
 TY_RULE void store(const place *p, int slot, real x) {
+  x = ty_vkeep(~(ty_vabs(x) < FLT_MIN), x);
   ty_vwrite(TY_FORMAT_F32, p->slots[slot], p->at, x, p->lanes);
 }
 TY_RULE void store_narrow(const place *p, int slot, real x) {

@@ -29,9 +29,6 @@
 ---@field traceback string
 ---@field [string] any the fields of its kind
 
----@class tycho.Optimizer
----@field [string] any
-
 ---@class tycho
 ---@field [string] any
 

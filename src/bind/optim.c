@@ -247,8 +247,7 @@ void ty_lua_open_optim(lua_State *L) {
 
   luaL_newmetatable(L, METATABLE);
   ty_lua_set_functions(L, lua_gettop(L), metamethods);
-  lua_pushliteral(L, METATABLE);
-  lua_setfield(L, -2, "__metatable");
+  ty_lua_name_metatable(L, lua_gettop(L), METATABLE);
   lua_newtable(L);
   lua_pushvalue(L, -1);
   lua_setfield(L, TY_LUA_PRIVATE, "optimizer_methods");

@@ -9,10 +9,12 @@ local ty = core.public
 ---The fields that are a whole module.
 ---@type table<string, string>
 local MODULES = {
+  checkpoint = "tycho.checkpoint",
   data = "tycho.data",
   nn = "tycho.nn",
   optim = "tycho.optim",
   ptx = "tycho.ptx",
+  schedule = "tycho.schedule",
   plot = "tycho.plot",
 }
 

@@ -16,6 +16,7 @@ local LINES = 20 -- off a terminal, after the first
 ---@field private file file*
 ---@field private on_terminal boolean
 ---@field private started number
+---@field private from number the fraction that was done by then
 ---@field private shown_at number when the bar was last drawn
 ---@field private shown_part integer the last of the LINES parts that got its line
 ---@field private line_open boolean
@@ -53,7 +54,7 @@ function Progress:update(fraction, text)
   self.shown_at, self.shown_part = clock(), math.floor(fraction * LINES)
 
   local elapsed = self.shown_at - self.started
-  local left = fraction > 0 and minutes_and_seconds(elapsed / fraction - elapsed) or "?"
+  local left = fraction > self.from and minutes_and_seconds(elapsed * (1 - fraction) / (fraction - self.from)) or "?"
   local timing = fraction < 1 and left .. " left" or "in " .. minutes_and_seconds(elapsed)
   local line = ("%3d%%  %s  %s"):format(math.floor(fraction * 100), text, timing)
   if self.on_terminal then
@@ -81,10 +82,10 @@ end
 Progress.__close = Progress.close
 
 ---Starts a bar, and its clock.
----@param settings? { file: file*? } standard output unless given
+---@param settings? { file: file*?, from: number? } standard output unless given; the fraction that is already done
 ---@return tycho.Progress
 function M.progress(settings)
-  core.check_settings("progress", settings, { "file" })
+  core.check_settings("progress", settings, { "file", "from" })
   local file = settings and settings.file or io.stdout
   if io.type(file) ~= "file" then
     check.refuse("WrongType", "progress", "file", "an open file", file)
@@ -93,6 +94,7 @@ function M.progress(settings)
     file = file,
     on_terminal = core.is_terminal(file) and os.getenv("TERM") ~= "dumb",
     started = clock(),
+    from = check.setting("progress", settings, "from", 0),
     shown_at = -math.huge,
     shown_part = -1,
     line_open = false,

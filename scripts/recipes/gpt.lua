@@ -11,10 +11,13 @@ local OPTIONS = {
   { "out", "gpt.safetensors", "where to save the weights", output = true },
   { "metrics", nil, "a file for the losses, as JSON Lines", output = true },
   { "device", "cpu", "cpu, cuda or cuda:N", device = true },
+  { "resume", false, "go on from the checkpoint beside --out, which Ctrl-C saves" },
+  { "save_every", 300.0, "seconds between checkpoints", min = 0 },
   { "dtype", "float32", "of the matrix products", choices = { "float32", "bfloat16" } },
-  { "steps", 300, "how many batches to train on", min = 1 },
+  { "steps", 300, "how many steps to take", min = 1 },
   { "seconds", 0.0, "fit the schedule into this time if the steps take longer; 0 for no limit", min = 0 },
   { "batch", 16, "sequences in a batch", min = 1, max = 1 << 20 },
+  { "accumulate", 1, "batches whose gradients make one step", min = 1 },
   { "seq", 128, "bytes in a sequence", min = 1, max = 1 << 20 },
   { "layers", 4, "transformer blocks", min = 1, max = 1000 },
   { "heads", 4, "attention heads in a block", min = 1 },
@@ -153,35 +156,63 @@ end
 
 ----------------------------------------------------------------------------------------------------- The loop
 
+---Sums the gradients of a step's batches, and returns their mean loss.
+---@param model table
+---@param text tycho.Tensor
+---@param options table
+---@return number
+local function backward(model, text, options)
+  local total = 0
+  for _ = 1, options.accumulate do
+    local starts = ty.randint(0, #text - options.seq, { options.batch })
+    local loss = model:loss(windows_at(text, starts, options), options.dtype) / options.accumulate
+    loss:backward()
+    total = total + loss:item()
+  end
+  return total
+end
+
 ---The rates rise over the warm-up, and fall to nothing over the second half.
 ---@param model table
 ---@param text tycho.Tensor
 ---@param options table
 ---@param metrics tycho.Metrics?
+---@return tycho.Run
 local function train(model, text, options, metrics)
   local opt = model:optimizer(options)
-  local bar <close> = ty.progress()
-  local started, step, done, losses = ty.clock(), 0, 0, {}
-  while done < 1 do
-    step = step + 1
-    opt:set { lr_scale = math.min(1, step / math.max(1, options.warmup), 2 * (1 - done)) }
-    local starts = ty.randint(0, #text - options.seq, { options.batch })
-    local loss = model:loss(windows_at(text, starts, options), options.dtype)
-    loss:backward()
+  local schedule = ty.schedule.trapezoid { steps = options.steps, warmup = options.warmup }
+  local run <close> = ty.checkpoint.run(options.out:gsub("%.safetensors$", "") .. ".checkpoint.safetensors", {
+    model = model,
+    optimizer = opt,
+    settings = { ["--heads"] = options.heads, ["the length of the training text"] = #text },
+    resume = options.resume,
+    every = options.save_every,
+  })
+  local function done()
+    return math.max(run.step / options.steps, options.seconds > 0 and run.seconds / options.seconds or 0)
+  end
+
+  local bar <close> = ty.progress { from = done() }
+  local curve = { x = {}, y = {} }
+  while done() < 1 and not run.signal do
+    opt:set { lr_scale = schedule(run.step + 1, done()) }
+    local loss = backward(model, text, options)
     opt:step()
     opt:zero_grad()
+    run:advance()
 
-    done = math.max(step / options.steps, options.seconds > 0 and (ty.clock() - started) / options.seconds or 0)
-    losses[#losses + 1] = loss:item()
-    local rate = #losses * options.batch * options.seq / (ty.clock() - started)
-    bar:update(done, ("step %d  loss %.3f  %.0f tokens/s"):format(step, losses[#losses], rate))
+    local rate = run.step * options.accumulate * options.batch * options.seq / run.seconds
+    bar:update(done(), ("step %d  loss %.3f  %.0f tokens/s"):format(run.step, loss, rate))
+    curve.x[#curve.x + 1], curve.y[#curve.y + 1] = run.step, loss
     if metrics then
-      metrics:log { step = step, loss = losses[#losses], tokens_per_second = math.floor(rate) }
+      metrics:log { step = run.step, loss = loss, tokens_per_second = math.floor(rate) }
     end
   end
-  print(
-    ty.plot.text({ y = losses, x = ty.arange(#losses) + (step - #losses + 1) }, { y_label = "loss", x_label = "step" })
-  )
+  run:save()
+  if curve.x[1] and not run.signal then
+    print(ty.plot.text(curve, { y_label = "loss", x_label = "step" }))
+  end
+  return run
 end
 
 ---The mean loss over windows that are spread evenly through the text, and cover it if it is short.
@@ -235,8 +266,12 @@ local function main(args)
   end
   print(("Training %d parameters on %d bytes (%s, %s)"):format(size, #training, options.device, options.dtype))
 
-  local metrics <close> = options.metrics and ty.metrics(options.metrics)
-  train(model, training, options, metrics)
+  local metrics <close> = options.metrics and ty.metrics(options.metrics, { append = options.resume })
+  local run = train(model, training, options, metrics)
+  if run.signal then
+    print(("Stopped after step %d and saved %s; add --resume to go on"):format(run.step, run.path))
+    os.exit(128 + run.signal, true)
+  end
   ty.save(options.out, model)
   print(("Saved the weights to %s"):format(options.out))
   local loss = validate(model, validation, options)

@@ -41,6 +41,10 @@ bool ty_cli_call(lua_State *L, int n_args, int n_results);
 /* Takes a load function's status. False after it has printed and popped the error. */
 bool ty_cli_loaded(lua_State *L, int status);
 
+/* ---- The module `tycho.signals` (signals.c) ---- */
+
+int ty_cli_open_signals(lua_State *L);
+
 /* ---- The prompt (prompt.c) ---- */
 
 /* Reads, runs and prints until the input ends. */

@@ -28,6 +28,8 @@ static void open_libraries(lua_State *L, const ty_cli_options *options) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
   lua_pushcfunction(L, luaopen_tycho);
   lua_setfield(L, -2, "tycho");
+  lua_pushcfunction(L, ty_cli_open_signals);
+  lua_setfield(L, -2, "tycho.signals");
   lua_pop(L, 1);
   set_arg(L, options);
   lua_gc(L, LUA_GCGEN, 0, 0);

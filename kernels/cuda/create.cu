@@ -49,3 +49,17 @@ TY_KERNEL ty_random_wide(const ty_random_params p) {
       element<double>(p.out, first + i) = affine(p.mean, p.scale, normal[i]);
   }
 }
+
+TY_KERNEL ty_dropout(const ty_dropout_params p) {
+  const int64_t first = thread_index() * 4;
+  if (first >= p.count) return;
+  float x[4];
+  TY_EACH(i, 4) x[i] = first + i < p.count ? load_float(p.x, first + i) : 0;
+  const ty_draw draw = ty_philox(p.seed, p.stream, thread_index());
+  TY_EACH(i, 4) {
+    if (first + i >= p.count) return;
+    const bool kept = ty_unit_float(draw.words[i]) >= p.ratio;
+    store_float(p.y, first + i, kept ? x[i] * p.scale : 0);
+    if (p.mask) p.mask[first + i] = kept;
+  }
+}

@@ -1,4 +1,4 @@
-// Parameters of the kernels that fill a dense array with a sequence or with random numbers.
+// Parameters of the kernels that make sequences and use random numbers. Arrays are dense.
 #ifndef TY_KERNELS_CUDA_CREATE_H
 #define TY_KERNELS_CUDA_CREATE_H
 
@@ -25,5 +25,14 @@ typedef struct {
   double mean, scale;
   int64_t low, high;
 } ty_random_params;
+
+// ty_dropout, for float32 and 16-bit floats: a thread for each draw.
+typedef struct {
+  ty_array x, y;
+  uint8_t *mask; // may be NULL
+  int64_t count;
+  uint64_t seed, stream;
+  float ratio, scale;
+} ty_dropout_params;
 
 #endif

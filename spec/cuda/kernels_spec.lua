@@ -172,6 +172,18 @@ describe("CUDA kernels", function()
     end
   end)
 
+  cuda.it("drop the elements that the CPU drops", function()
+    local function drop(x)
+      ty.seed(9)
+      return ty.op("Dropout", { x, ty.tensor(0.25), ty.tensor(true) }, {}, { outputs = 2 })
+    end
+    for dtype in pairs(TOLERANCES) do
+      local x = ty.randn({ 1027 }, { dtype = dtype })
+      local here, there = { drop(x) }, { drop(x:to(cuda.DEVICE)) }
+      assert.is_true(ty.equal(here[1], there[1]:to("cpu")) and ty.equal(here[2], there[2]:to("cpu")))
+    end
+  end)
+
   cuda.it("carry more bytes to the device and back than the pinned buffers hold", function()
     local x = ty.arange(5 * (1 << 19) + 3)
     assert.is_true(x:bytes() == x:to(cuda.DEVICE):to("cpu"):bytes())

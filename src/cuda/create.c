@@ -1,4 +1,4 @@
-/* The ops that make a tensor from nothing: constants, ranges and random draws. */
+/* The ops that make a tensor from nothing (constants, ranges and random draws), and Dropout. */
 #include "cuda/create.h"
 
 #include <string.h>
@@ -6,6 +6,7 @@
 #include "cuda/arrays.h"
 #include "cuda/copy.h"
 #include "cuda/tables.h"
+#include "ops/dropout.h"
 
 enum { FILL_UNIT = 16 };
 
@@ -49,8 +50,30 @@ static ty_status run_random(const ty_call *call) {
   return ty_cuda_launch(call->device, grid, &p, "ty_random_%s", narrow ? "narrow" : "wide");
 }
 
+static ty_status run_dropout(const ty_call *call) {
+  const ty_tensor *y = call->outputs[0], *mask = ty_output(call, 1);
+  ty_random random = ty_dropout_random(call);
+  double ratio = ty_dropout_ratio(call);
+  ty_dropout_params p = {.y = ty_cuda_array(y),
+                         .mask = mask ? mask->data : NULL,
+                         .count = y->numel,
+                         .seed = random.seed,
+                         .stream = random.stream,
+                         .ratio = (float)ratio,
+                         .scale = (float)ty_dropout_scale(ratio)};
+  TY_TRY(ty_cuda_dense_input(call, 0, &p.x));
+  return ty_cuda_launch(call->device, ty_cuda_cover(ty_ceil_div(p.count, 4), TY_CUDA_THREADS), &p,
+                        "ty_dropout");
+}
+
+static bool wants_values(const ty_call *call) { return ty_wanted(call, 0); }
+
 const ty_kernel ty_cuda_create_kernels[] = {
-    {&ty_op_constant_of_shape, run_constant}, {&ty_op_range, run_range},
-    {&ty_op_random_uniform, run_random},      {&ty_op_random_normal, run_random},
-    {&ty_op_random_int, run_random},          {0},
+    {&ty_op_constant_of_shape, run_constant},
+    {&ty_op_range, run_range},
+    {&ty_op_random_uniform, run_random},
+    {&ty_op_random_normal, run_random},
+    {&ty_op_random_int, run_random},
+    {&ty_op_dropout, run_dropout, TY_ONLY(TY_FLOAT32) | TY_HALVES, wants_values},
+    {0},
 };

@@ -7,6 +7,8 @@
 /* clang-format off */
 #define TY_CUDA_TABLES(X) \
   X(attention) \
+  X(batch_norm) \
+  X(conv) \
   X(create) \
   X(elementwise) \
   X(index) \
@@ -14,6 +16,7 @@
   X(norm) \
   X(optimizer) \
   X(orthogonalize) \
+  X(pooling) \
   X(reduce) \
   X(softmax) \
   /* end of the list */

@@ -4,7 +4,7 @@ local ty = require "tycho"
 
 local given, values = ty.load(arg[1]), {}
 for name, tensor in pairs(given) do
-  values[name] = tensor:to("float64")
+  values[name] = tensor:to("float64"):clone() -- a tied tensor would be stored once
 end
 local matrix = ty.tensor { { 1, 2, 3 }, { 4, 5, 6 } }
 ty.save(arg[2], {

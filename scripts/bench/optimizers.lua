@@ -20,7 +20,7 @@ local SWEEPS = {
 local SMOOTHING = 10 -- steps in a running mean
 local RECIPE = arg[0]:gsub("[^/]*$", "../recipes/gpt.lua", 1)
 
----Runs the recipe, silently, and returns its metrics.
+---Runs the recipe, showing only its progress, and returns its metrics.
 ---@param settings table its options by name
 ---@return table[]
 local function train(settings)
@@ -30,6 +30,7 @@ local function train(settings)
   local records = ty.data.read(settings.metrics)
   os.remove(settings.metrics)
   os.remove(settings.out)
+  os.remove(settings.out .. ".checkpoint.safetensors")
   return records
 end
 

@@ -153,9 +153,9 @@ static void max_pool_grad_composite(ty_builder *b, const ty_call *call, ty_tenso
 static ty_tensor *share_out(ty_builder *b, const ty_call *call, const windows *w, ty_tensor *values) {
   ty_tensor *counts =
       ty_emit_cast(b, ty_emit_transfer(b, w->counts, call->device), ty_dtype_wide(w->x.dtype));
-  ty_tensor *zero = ty_emit_number(b, counts, 0),
-            *shares = TY_EMIT(b, div, ty_emit_widened(b, values), counts);
-  return TY_EMIT(b, where, TY_EMIT(b, equal, counts, zero), zero, shares);
+  ty_tensor *zero = ty_emit_number(b, counts, 0), *padding = TY_EMIT(b, equal, counts, zero);
+  ty_tensor *inside = TY_EMIT(b, where, padding, zero, ty_emit_widened(b, values));
+  return TY_EMIT(b, div, inside, TY_EMIT(b, max, counts, ty_emit_number(b, counts, 1)));
 }
 
 static void average_pool_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {

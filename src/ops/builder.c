@@ -169,6 +169,11 @@ ty_tensor *ty_emit_narrow(ty_builder *b, ty_tensor *x, int axis, int64_t start, 
   return TY_EMIT(b, slice, x, one_int(b, start), one_int(b, start + length), one_int(b, axis));
 }
 
+ty_tensor *ty_emit_reverse(ty_builder *b, ty_tensor *x, int axis) {
+  ty_tensor *minus_one = one_int(b, -1);
+  return TY_EMIT(b, slice, x, minus_one, one_int(b, INT64_MIN), one_int(b, axis), minus_one);
+}
+
 ty_tensor *ty_emit_squeeze(ty_builder *b, ty_tensor *x, int axis) {
   return TY_EMIT(b, squeeze, x, one_int(b, axis));
 }

@@ -66,6 +66,7 @@ ty_tensor *ty_emit_rows(ty_builder *b, ty_tensor *x); /* as [all the leading axe
 ty_tensor *ty_emit_clone(ty_builder *b, ty_tensor *x);
 ty_tensor *ty_emit_swap_axes(ty_builder *b, ty_tensor *x, int first, int second);
 ty_tensor *ty_emit_narrow(ty_builder *b, ty_tensor *x, int axis, int64_t start, int64_t length);
+ty_tensor *ty_emit_reverse(ty_builder *b, ty_tensor *x, int axis);
 ty_tensor *ty_emit_squeeze(ty_builder *b, ty_tensor *x, int axis);
 ty_tensor *ty_emit_unsqueeze(ty_builder *b, ty_tensor *x, int axis);
 ty_tensor *ty_emit_scale(ty_builder *b, ty_tensor *x, double factor);

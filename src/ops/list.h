@@ -21,6 +21,12 @@
   X(identity) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
   /* slice.c */ \
   X(slice) X(slice_grad) X(split) X(concat) \
+  /* arrange.c */ \
+  X(pad) X(tile) X(trilu) X(one_hot) \
+  /* order.c */ \
+  X(top_k) X(cum_sum) \
+  /* einsum.c */ \
+  X(einsum) \
   /* index.c */ \
   X(gather) X(gather_grad) X(gather_elements) X(scatter_elements) X(embedding) X(embedding_grad) \
   /* create.c */ \

@@ -12,6 +12,8 @@ enum { TY_GELU_EXACT, TY_GELU_TANH };
 enum { TY_IS_INF_NEGATIVE, TY_IS_INF_POSITIVE };
 enum { TY_REDUCE_KEEPDIMS, TY_REDUCE_NOOP };
 enum { TY_ARG_AXIS, TY_ARG_KEEPDIMS, TY_ARG_LAST };
+enum { TY_TOP_AXIS, TY_TOP_LARGEST };
+enum { TY_SCAN_EXCLUSIVE, TY_SCAN_REVERSE };
 enum { TY_SCATTER_AXIS, TY_SCATTER_REDUCTION };
 enum { TY_SCATTER_NONE, TY_SCATTER_ADD, TY_SCATTER_MUL, TY_SCATTER_MAX, TY_SCATTER_MIN };
 /* A and B are `low` and `high` (excluded; integers for RandomInt), or RandomNormal's `mean` and `scale`. */
@@ -23,6 +25,12 @@ enum { TY_LOSS_MEAN, TY_LOSS_SUM, TY_LOSS_NONE };
 /* The attribute at `index`, as an axis of the first input, from 0. */
 static inline int ty_axis_attr(const ty_call *call, int index) {
   int64_t axis = call->attrs[index].i;
+  return (int)(axis < 0 ? axis + call->inputs[0]->rank : axis);
+}
+
+/* The same for a host input of one element. */
+static inline int ty_axis_input(const ty_call *call, int index) {
+  int64_t axis = ty_value_at(call->inputs[index], 0).i;
   return (int)(axis < 0 ? axis + call->inputs[0]->rank : axis);
 }
 

@@ -69,3 +69,12 @@ ty_status ty_expect_spec(const ty_call *call, int input, const ty_spec *expected
                    ty_dtype_name(t->dtype));
   return ty_expect_shape(call, input, expected->shape, expected->rank);
 }
+
+ty_status ty_read_int(const ty_call *call, int input, int64_t *value) {
+  const ty_tensor *t = call->inputs[input];
+  if (t->numel != 1)
+    return ty_fail(call->ctx, TY_E_SHAPE, "\"%s\" must be one element, got shape %s",
+                   call->op->inputs[input].name, TY_SHAPE(t));
+  ty_scalar_store(TY_INT64, value, ty_value_at(t, 0));
+  return TY_OK;
+}

@@ -22,6 +22,9 @@ typedef struct ty_list {
 /* The same for an input of the call. One that is left out is an empty list. */
 ty_status ty_read_list(const ty_call *call, int input, ty_list *list);
 
+/* Reads a host input of one element. A float is cut toward zero. */
+ty_status ty_read_int(const ty_call *call, int input, int64_t *value);
+
 /* Reads a host input that is the shape of an output. */
 ty_status ty_read_shape(const ty_call *call, int input, ty_dtype dtype, ty_spec *spec);
 

@@ -1,0 +1,105 @@
+/* TopK and CumSum. */
+#include <math.h>
+#include <string.h>
+
+#include "cpu/lines.h"
+
+/* Of two entries, the one with the lower key, or else the lower position, comes first. */
+typedef struct entry {
+  uint64_t key;
+  int64_t position;
+} entry;
+
+static bool follows(entry a, entry b) { return a.key > b.key || (a.key == b.key && a.position > b.position); }
+
+#define SIGN_BIT ((uint64_t)1 << 63)
+
+/* An unsigned integer that rises with the element. Both zeros are one, and NaN is the highest. */
+static uint64_t key_of(const void *line, int64_t i, ty_dtype working) {
+  if (!ty_is_float(working)) return ((const uint64_t *)line)[i] ^ (working == TY_INT64 ? SIGN_BIT : 0);
+  double value = (working == TY_FLOAT32 ? ((const float *)line)[i] : ((const double *)line)[i]) + 0.0;
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return isnan(value) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+}
+
+/* Puts `fresh` at `hole` or below it, in a heap whose root follows all the others. */
+static void sift_down(entry *heap, int64_t size, int64_t hole, entry fresh) {
+  for (int64_t child = 2 * hole + 1; child < size; hole = child, child = 2 * hole + 1) {
+    child += child + 1 < size && follows(heap[child + 1], heap[child]);
+    if (!follows(heap[child], fresh)) break;
+    heap[hole] = heap[child];
+  }
+  heap[hole] = fresh;
+}
+
+typedef struct selection {
+  const ty_tensor *x, *values, *positions; /* dense; an output may be NULL */
+  int64_t k, inner;
+  uint64_t flip; /* all ones to put the largest first */
+  entry *heaps;  /* k for each task */
+} selection;
+
+static void select_line(const void *arg, const ty_line *line) {
+  const selection *job = arg;
+  ty_dtype working = ty_working_dtype(job->x->dtype);
+  int64_t k = job->k, size = ty_dtype_size(job->x->dtype);
+  entry *heap = job->heaps + line->task * k;
+  for (int64_t i = k - 1; i >= 0; i--)
+    sift_down(heap, k, i, (entry){key_of(line->in[0], i, working) ^ job->flip, i});
+  for (int64_t i = k; i < line->length; i++) {
+    entry fresh = {key_of(line->in[0], i, working) ^ job->flip, i};
+    if (follows(heap[0], fresh)) sift_down(heap, k, 0, fresh);
+  }
+  int64_t outer = line->index / job->inner, offset = line->index % job->inner;
+  for (int64_t last = k - 1; last >= 0; last--) {
+    int64_t to = (outer * k + last) * job->inner + offset;
+    int64_t from = (outer * line->length + heap[0].position) * job->inner + offset;
+    if (job->positions) ((int64_t *)job->positions->data)[to] = heap[0].position;
+    if (job->values)
+      memcpy((char *)job->values->data + to * size, (char *)job->x->data + from * size, (size_t)size);
+    sift_down(heap, last, 0, heap[last]);
+  }
+}
+
+static ty_status top_k(const ty_call *call) {
+  const ty_tensor *x = ty_dense(call, call->inputs[0]);
+  if (!x) return TY_FAILED;
+  int axis = ty_axis_attr(call, TY_TOP_AXIS);
+  selection job = {x,
+                   ty_output(call, 0),
+                   ty_output(call, 1),
+                   .k = ty_value_at(call->inputs[1], 0).i,
+                   .inner = ty_dim_product(x->shape + axis + 1, x->rank - axis - 1),
+                   .flip = call->attrs[TY_TOP_LARGEST].i ? UINT64_MAX : 0};
+  ty_lines lines = {.in = {x}, .axis = axis, .visit = select_line, .arg = &job};
+  job.heaps = ty_scratch(call, (size_t)(ty_count_line_tasks(&lines) * job.k) * sizeof(entry));
+  return job.heaps ? ty_visit_lines(call, &lines) : TY_FAILED;
+}
+
+/* Integers wrap, so one unsigned version serves them all. */
+#define RUNNING_SUM(name, type, sum_type) \
+  static void name(const void *arg, const ty_line *line) { \
+    const ty_attr *attrs = arg; \
+    bool exclusive = attrs[TY_SCAN_EXCLUSIVE].i, reverse = attrs[TY_SCAN_REVERSE].i; \
+    sum_type sum = 0; \
+    for (int64_t done = 0; done < line->length; done++) { \
+      int64_t i = reverse ? line->length - 1 - done : done; \
+      sum_type before = sum; \
+      sum += ((const type *)line->in[0])[i]; \
+      ((type *)line->out)[i] = (type)(exclusive ? before : sum); \
+    } \
+  }
+
+RUNNING_SUM(sum_floats, float, double)
+RUNNING_SUM(sum_doubles, double, double)
+RUNNING_SUM(sum_integers, uint64_t, uint64_t)
+
+static ty_status cum_sum(const ty_call *call) {
+  const ty_tensor *x = call->inputs[0];
+  ty_lines lines = {call->outputs[0], {x}, ty_axis_input(call, 1), .visit = sum_integers, .arg = call->attrs};
+  if (ty_is_float(x->dtype)) lines.visit = x->dtype == TY_FLOAT64 ? sum_doubles : sum_floats;
+  return ty_visit_lines(call, &lines);
+}
+
+const ty_kernel ty_cpu_order_kernels[] = {{&ty_op_top_k, top_k}, {&ty_op_cum_sum, cum_sum}, {0}};

@@ -219,7 +219,7 @@ for i, shape in ipairs {
   { 3, 5, 67 },
   { 4, 11, 28, 28 },
 } do
-  local weight, attrs = i ~= 2 and x { shape[2] }, { epsilon = i == 1 and 0.1 or nil }
+  local weight, attrs = i ~= 2 and x { shape[2] }, { epsilon = #shape == 2 and 0.1 or nil }
   norms[i] = { x(shape), weight, weight, attrs = attrs }
   norm_grads[i] = { x(shape), x(shape), weight, statistic(2), statistic(3), attrs = attrs }
 end

@@ -1,0 +1,163 @@
+-- Reductions, and softmax.
+
+local array = require "spec.ops.array"
+local dtypes = require "spec.ops.dtypes"
+local input = require "spec.ops.input"
+
+local x, values, ints = input.random, input.values, input.ints
+local FLOATS, NUMBERS, INF, NAN = dtypes.FLOATS, dtypes.NUMBERS, math.huge, 0 / 0
+
+local EDGES = values({ 1, NAN, 2, -INF, -INF, -INF, INF, 0, INF, 3, 3, 1 }, { shape = { 4, 3 } })
+
+local function reducer(f)
+  return function(attrs, a, axes)
+    axes = axes and axes.data or attrs.axes or {}
+    local is_reduced = {}
+    for axis = 1, #a.shape do
+      is_reduced[axis] = #axes == 0 and attrs.noop_with_empty_axes ~= 1
+    end
+    for _, axis in ipairs(axes) do
+      is_reduced[array.onnx_axis(axis, #a.shape)] = true
+    end
+    return array.reduce(a, is_reduced, attrs.keepdims ~= 0, function(list)
+      return f(list, a.dtype)
+    end)
+  end
+end
+
+local function mean(list, dtype)
+  return dtypes.is_float(dtype) and array.sum(list) / #list or array.sum(list) / math.max(#list, 1)
+end
+
+-- `side` is 1 for the greatest and -1 for the least. The first NaN wins, or with `last`, the last winner.
+local function winner(list, side, last)
+  local best
+  for step = 1, #list do
+    local i = last and #list + 1 - step or step
+    if not best or list[best] == list[best] and (list[i] ~= list[i] or list[i] * side > list[best] * side) then
+      best = i
+    end
+  end
+  return best
+end
+
+local function extreme(side)
+  return function(list, dtype)
+    return list[winner(list, side)] or select(side == 1 and 1 or 2, dtypes.limits(dtype))
+  end
+end
+
+local REDUCTIONS = {
+  { x { 3, 4, 5 }, ints { 1 } },
+  { x { 3, 4, 5 }, ints { -1, 0 }, attrs = { keepdims = 0 } },
+  { x { 3, 4 } },
+  { x { 3, 4 }, ints {}, attrs = { keepdims = 0 } },
+  { x { 3, 4 }, ints {}, attrs = { noop_with_empty_axes = 1 } },
+  { x {} },
+  { x { 0, 3 }, ints { 1 } },
+  { x { 3, 0 }, ints { 1 }, smooth = false },
+  { EDGES, ints { 1 }, dtypes = FLOATS, smooth = false },
+  { x { 7, 131 }, ints { 1 } },
+  { x { 67, 37 }, ints { 0 } },
+  { x { 5, 7, 3, 19 }, ints { 0, 2 }, attrs = { keepdims = 0 } },
+  { x { 70001 } },
+  { x { 263, 257 }, ints { 0 } },
+  { x { 263, 257 }, ints { 1 } },
+}
+
+local OLD_REDUCTIONS = {
+  { x { 3, 4, 5 }, attrs = { axes = { 0, -1 }, keepdims = 0 } },
+  { x { 3, 4 } },
+  { x { 0, 4 }, attrs = { axes = { 1 } } },
+}
+
+local rows = {}
+
+local function add_reduction(op, row_dtypes, f, old_opset, exact)
+  for i, cases in ipairs { REDUCTIONS, OLD_REDUCTIONS } do
+    local row = { op = op, dtypes = row_dtypes, reference = reducer(f), cases = cases }
+    row.opset, row.exact, row.accumulates = i == 2 and old_opset or nil, exact, not exact
+    rows[#rows + 1] = row
+  end
+end
+
+add_reduction("ReduceSum", NUMBERS, array.sum, 12)
+add_reduction("ReduceMean", NUMBERS, mean, 17)
+add_reduction("ReduceMax", dtypes.ALL, extreme(1), 17, true)
+add_reduction("ReduceMin", dtypes.ALL, extreme(-1), 17, true)
+
+local function search_row(op, side)
+  return {
+    op = op,
+    dtypes = NUMBERS,
+    differentiable = false,
+    reference = function(attrs, a)
+      local axes = { [array.onnx_axis(attrs.axis or 0, #a.shape)] = true }
+      return array.as(
+        "int64",
+        array.reduce(a, axes, attrs.keepdims ~= 0, function(list)
+          return winner(list, side, attrs.select_last_index == 1) - 1
+        end)
+      )
+    end,
+    cases = {
+      { x { 3, 4, 5 } },
+      { x { 3, 20 }, attrs = { axis = -1, keepdims = 0 } },
+      { x { 3, 20 }, attrs = { axis = 1, select_last_index = 1 } },
+      { x { 3, 0 } },
+      { EDGES, attrs = { axis = 1 }, dtypes = FLOATS },
+      { EDGES, attrs = { axis = 1, select_last_index = 1 }, dtypes = FLOATS },
+      { x { 7, 131 }, attrs = { axis = 1 } },
+      { x { 67, 37 } },
+      { x { 263, 257 }, attrs = { axis = 1 } },
+    },
+  }
+end
+
+rows[#rows + 1] = search_row("ArgMax", 1)
+rows[#rows + 1] = search_row("ArgMin", -1)
+
+local function log_softmax(line)
+  local top = line[winner(line, 1)]
+  local log_sum = math.log(array.sum_of(#line, function(i)
+    return math.exp(line[i] - top)
+  end))
+  for i, value in ipairs(line) do
+    line[i] = value - top - log_sum
+  end
+  return line
+end
+
+local SOFTMAXES = {
+  { x { 3, 5 } },
+  { x { 3, 4, 2 }, attrs = { axis = 1 } },
+  { x { 4, 1 } },
+  { x { 0, 3 } },
+  { x { 3, 0 } },
+  { values({ 1000, 1001, -INF, -1000, -1002, -1004 }, { shape = { 2, 3 } }), smooth = false },
+  { x { 7, 131 } },
+  { x { 37, 19 }, attrs = { axis = 0 } },
+  { x { 263, 257 } },
+}
+
+local OLD_SOFTMAXES = { { x { 2, 3, 4 } }, { x { 2, 3, 4 }, attrs = { axis = -1 } }, { x { 0, 2, 2 } } }
+
+local function add_softmax(op, finish)
+  local function reference(attrs, a)
+    return array.map(finish, array.lines(a, array.onnx_axis(attrs.axis or -1, #a.shape), log_softmax))
+  end
+  local function old_reference(attrs, a)
+    local axis = array.onnx_axis(attrs.axis or 1, #a.shape)
+    local flat = array.new({ array.count(a.shape, 1, axis - 1), array.count(a.shape, axis) }, a.data)
+    return array.new(a.shape, reference({}, flat).data)
+  end
+  rows[#rows + 1] = { op = op, dtypes = FLOATS, reference = reference, cases = SOFTMAXES }
+  rows[#rows + 1] = { op = op, opset = 12, dtypes = FLOATS, reference = old_reference, cases = OLD_SOFTMAXES }
+end
+
+add_softmax("Softmax", math.exp)
+add_softmax("LogSoftmax", function(value)
+  return value
+end)
+
+return rows

@@ -1,16 +1,41 @@
 -- A CUDA driver as the specs use it: the simulator's, or a real one.
-local build = os.getenv("TYCHO_BUILD") or "build"
-local foreign = assert(package.loadlib(build .. "/spec/foreign.so", "luaopen_foreign"))()
+local child = require "spec.support.child"
+local files = require "spec.support.files"
 
-local Driver = { foreign = foreign, SIMULATOR = build .. "/libtycho-simulator.so" }
+local foreign = assert(package.loadlib(child.build .. "/spec/foreign.so", "luaopen_foreign"))()
+
+local Driver = { foreign = foreign, ON_GPU = (os.getenv("TYCHO_TEST_GPU") or "") ~= "" }
 Driver.__index = Driver
 
--- Opens the simulator, or else NVIDIA's libraries, and makes the primary context current.
-function Driver.open(real)
-  local self = setmetatable({ real = real }, Driver)
+local CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+
+local function open(library)
+  local self = setmetatable({ library = library }, Driver)
   self:call("cuInit", 0)
   self:call("cuCtxPushCurrent_v2", self:get("cuDevicePrimaryCtxRetain", 0))
+  self.capability = 10 * self:get("cuDeviceGetAttribute", CAPABILITY_MAJOR, 0)
+    + self:get("cuDeviceGetAttribute", CAPABILITY_MINOR, 0)
   return self
+end
+
+-- A simulator with these settings (CHIP, MEMORY, STEPS). Its device is global state, so it is a copy of the library.
+function Driver.simulator(settings)
+  local before = {}
+  for _, key in ipairs { "CHIP", "MEMORY", "STEPS" } do
+    before["TYCHO_SIMULATOR_" .. key] = os.getenv("TYCHO_SIMULATOR_" .. key) or false
+    foreign.setenv("TYCHO_SIMULATOR_" .. key, (settings or {})[key])
+  end
+  local opened, result = pcall(open, files.holding(files.read(child.build .. "/libtycho-simulator.so"), "simulator.so"))
+  for name, value in pairs(before) do
+    foreign.setenv(name, value or nil)
+  end
+  return opened and result or error(result, 0)
+end
+
+-- For what the ISA promises: the GPU with TYCHO_TEST_GPU=1, which shows that the spec itself is right, and otherwise
+-- the simulator.
+function Driver.under_test()
+  return Driver.ON_GPU and open() or Driver.simulator { CHIP = "sm_90" }
 end
 
 function Driver:close()
@@ -19,13 +44,12 @@ function Driver:close()
 end
 
 function Driver:symbol(name)
-  local library = name:find("^cublasLt") and "libcublasLt.so.13" or name:find("^cublas") and "libcublas.so.13"
-  return foreign.symbol(self.real and (library or "libcuda.so.1") or Driver.SIMULATOR, name)
+  return foreign.symbol(self.library or name:find("^cublas") and "libcublasLt.so.13" or "libcuda.so.1", name)
 end
 
 function Driver:status_name(name, status)
   if name:find("^cublas") then
-    return foreign.read(self:symbol("cublasGetStatusName")(status))
+    return foreign.read(self:symbol("cublasLtGetStatusName")(status))
   end
   local text = foreign.buffer(string.pack("j", 0))
   self:symbol("cuGetErrorName")(status, text)
@@ -36,7 +60,7 @@ end
 function Driver:call(name, ...)
   local status = self:symbol(name)(...) & 0xffffffff
   if status ~= 0 then
-    local detail = self.real and name or foreign.read(self:symbol("tycho_simulator_fault")())
+    local detail = self.library and foreign.read(self:symbol("tycho_simulator_fault")()) or name
     error(self:status_name(name, status) .. ": " .. detail, 0)
   end
 end
@@ -104,6 +128,36 @@ function Driver:launch(kernel, launch)
   self:call("cuLaunchKernel", kernel, gx, gy, gz, bx, by, bz, launch.shared, nil, table.concat(pointers))
   self:call("cuCtxSynchronize")
   return parameters
+end
+
+local PROLOGUE = [[
+.version 8.0
+.target %s
+.address_size 64
+.extern .shared .align 1024 .b8 dynamic[];
+.visible .entry test(.param .u64 p_out, .param .u64 p_a, .param .u64 p_b, .param .u64 p_c) {
+  .reg .b64 out, a, b, c, d<8>; .reg .b32 t, r<80>; .reg .b16 h<8>; .reg .pred p<8>;
+  ld.param.u64 out, [p_out]; ld.param.u64 a, [p_a]; ld.param.u64 b, [p_b]; ld.param.u64 c, [p_c];
+  mov.u32 t, %%tid.x;
+]]
+
+-- The line of the PTX on which a body starts.
+Driver.FIRST_LINE = select(2, PROLOGUE:gsub("\n", "")) + 1
+
+-- Runs a kernel's body, in which `t` is the thread and `out`, `a`, `b` and `c` are the launch's parameters. It has the
+-- registers h0.. (16 bits), r0.. (32), d0.. (64) and p0.., and the shared array `dynamic`.
+function Driver:run(body, launch)
+  for i = 1, 4 do
+    launch[i] = launch[i] or 0
+  end
+  self:launch(self:kernel(PROLOGUE:format(launch.target or "sm_80") .. body .. "\nret;\n}\n"), launch)
+end
+
+-- The message of a call that must fail.
+function Driver:refusal(method, ...)
+  local ok, message = pcall(self[method], self, ...)
+  assert(not ok, "expected a failure")
+  return message
 end
 
 return Driver

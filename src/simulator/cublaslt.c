@@ -18,7 +18,13 @@ enum {
   BIAS_TYPE = 26,
   ATTRIBUTES
 };
-enum { PLAIN_EPILOGUE = 1, SAME_AS_OUTPUT = -1, ROW_ORDER = 1, AUXILIARY_MULTIPLE = 8 };
+enum {
+  PLAIN_EPILOGUE = 1,
+  SAME_AS_OUTPUT = -1,
+  ROW_ORDER = 1,
+  AUXILIARY_MULTIPLE = 8,
+  WORKSPACE_ALIGNMENT = 256
+};
 
 // The size in bytes of each attribute that is simulated.
 static const uint8_t sizes[][ATTRIBUTES] = {
@@ -192,11 +198,19 @@ SIM_EXPORT sim_blas_status cublasLtMatmulAlgoGetHeuristic(void *handle, const de
   return status;
 }
 
+static sim_status check_workspace(uint64_t address, size_t size) {
+  if (!size) return SIM_OK;
+  if (address % WORKSPACE_ALIGNMENT)
+    return ty_sim_fail(SIM_INVALID_VALUE, "a workspace must be aligned to 256 bytes");
+  uint8_t *data = NULL;
+  return ty_sim_access(&ty_sim_device.memory, address, size, SIM_COPY, &data) ? SIM_INVALID_VALUE : SIM_OK;
+}
+
 static sim_status run(sim_gemm *gemm, const void *handle, const descriptor *matmul,
                       const descriptor *const layouts[4], uint64_t workspace, size_t workspace_size,
                       const void *stream) {
   sim_status status = describe(gemm, handle, matmul, layouts);
-  if (!status) status = ty_sim_check_workspace(workspace, workspace_size);
+  if (!status) status = check_workspace(workspace, workspace_size);
   if (!status) status = ty_sim_check_stream(stream);
   return status ? status : ty_sim_gemm(gemm);
 }
@@ -212,7 +226,3 @@ SIM_EXPORT sim_blas_status cublasLtMatmul(void *handle, const descriptor *matmul
   sim_gemm gemm = {.alpha = alpha, .beta = beta, .a = {a}, .b = {b}, .c = {c}, .d = {d}};
   return SIM_BLAS_CALL(run(&gemm, handle, matmul, layouts, workspace, workspace_size, stream));
 }
-
-SIM_EXPORT const char *cublasLtGetStatusName(sim_blas_status status) { return cublasGetStatusName(status); }
-
-SIM_EXPORT const char *cublasLtGetStatusString(sim_blas_status status) { return cublasGetStatusName(status); }

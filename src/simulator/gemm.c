@@ -106,9 +106,7 @@ static sim_status move_matrix(const char *name, const sim_matrix *matrix, int64_
   const sim_type *type = data_type(matrix->type);
   size_t size = type->bits / 8;
   uint64_t address = matrix->address + size * index * matrix->stride;
-  sim_status status = matrix->indirect
-                          ? read_bits(matrix->address + index * sizeof address, sizeof address, &address)
-                          : SIM_OK;
+  sim_status status = SIM_OK;
   int64_t lines = matrix->by_rows ? rows : columns;
   int64_t length = matrix->by_rows ? columns : rows;
   for (int64_t line = 0; !status && length && line < lines; line++) {

@@ -1,4 +1,4 @@
-// The matrix product behind cuBLAS and cuBLASLt: D = epilogue(alpha A B + beta C + bias), summed in doubles.
+// The matrix product behind cuBLASLt: D = epilogue(alpha A B + beta C + bias), summed in doubles.
 #ifndef TY_SIMULATOR_GEMM_H
 #define TY_SIMULATOR_GEMM_H
 
@@ -30,7 +30,6 @@ typedef struct {
   int64_t leading; // elements from one stored line to the next
   int64_t stride;  // elements from one matrix of a batch to the next
   bool by_rows;    // whether the stored lines are the rows of the matrix as it is used
-  bool indirect;   // whether `address` is that of a device array with a pointer for each matrix
 } sim_matrix;
 
 // The bits of cublasLtEpilogue_t.
@@ -54,11 +53,8 @@ sim_status ty_sim_gemm(const sim_gemm *gemm);
 // The cudaDataType of alpha and beta, for a product that has been checked.
 int ty_sim_scale_type(const sim_gemm *gemm);
 
-sim_status ty_sim_check_workspace(uint64_t address, size_t size);
-
 // Evaluates a driver status as SIM_CALL does, and gives cuBLAS's code for it.
 #define SIM_BLAS_CALL(...) ty_sim_blas_status(SIM_CALL(__VA_ARGS__))
 sim_blas_status ty_sim_blas_status(sim_status status);
-SIM_EXPORT const char *cublasGetStatusName(sim_blas_status status);
 
 #endif

@@ -8,6 +8,8 @@ local ir = require "tycho.ptx.ir"
 ---@class tycho.ptx.Kernel
 local methods = {}
 
+local UNSIGNED = { u32 = "u32", s32 = "u32", u64 = "u64", s64 = "u64" }
+
 ---@param kernel tycho.ptx.Kernel
 ---@return integer
 local function new_label(kernel)
@@ -54,7 +56,7 @@ end
 ---@param kernel tycho.ptx.Kernel
 ---@param counter any
 ---@param finished fun(): tycho.ptx.Value|boolean builds the test before each turn
----@param advance? fun() builds the end of each turn
+---@param advance? fun(after: integer) builds the end of each turn, given the label after the loop
 ---@return fun(): any
 local function open_loop(kernel, counter, finished, advance)
   local top, after = new_label(kernel), new_label(kernel)
@@ -71,7 +73,7 @@ local function open_loop(kernel, counter, finished, advance)
     end
     table.remove(kernel.loops)
     if advance then
-      advance()
+      advance(after)
     end
     ir.add(kernel, "jump", nil, nil, top)
     ir.add(kernel, "label", nil, nil, after)
@@ -101,7 +103,13 @@ function methods:range(first, limit, step)
   local stride = ir.compute(self, "set", common, nil, down and -step or step)
   return open_loop(self, counter, function()
     return down and counter:le(limit) or counter:ge(limit)
-  end, function()
+  end, function(after)
+    -- A long step could wrap around the end of the type, and so miss the limit.
+    local unsigned = UNSIGNED[common]
+    if unsigned and step ~= 1 and step ~= -1 then
+      local distance = down and counter - limit or limit - counter
+      ir.add(self, "jump if", nil, nil, distance:bitcast(unsigned):le(stride:bitcast(unsigned)), after)
+    end
     ir.add(self, down and "sub" or "add", common, nil, counter, counter, stride)
   end)
 end

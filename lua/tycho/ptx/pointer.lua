@@ -123,15 +123,21 @@ function methods:address()
   return displaced(self, self.offset)
 end
 
----Runs `access` where `condition` holds, or everywhere without one.
+---Runs `access` where `condition` holds, or everywhere without one. A mistake in it leaves no branch unfinished.
 ---@param pointer tycho.ptx.Pointer
 ---@param condition tycho.ptx.Value?
 ---@param access fun()
 local function guarded(pointer, condition, access)
   if condition == nil then
     access()
-  else
-    pointer.base.kernel:when(condition, access)
+    return
+  end
+  local ok, err
+  pointer.base.kernel:when(condition, function()
+    ok, err = pcall(access)
+  end)
+  if not ok then
+    error(err, 0)
   end
 end
 
@@ -173,13 +179,6 @@ function methods:store(values, settings)
   local is_list = type(values) == "table" and not ir.is_value(values) and not Pointer.is(values)
   local list = is_list and values or { values } --[[@as table]]
   check_vector("store", element, is_list and #list or 1)
-  -- Checked before the branch opens, so that a mistake leaves none unfinished.
-  local held = HELD[element] or element
-  for i = 1, math.max(#list, 1) do
-    if type(list[i]) ~= "number" and not (ir.is_value(list[i]) and list[i].type == held) then
-      ir.refuse("store", "what is stored", ("a number or a value of type %s"):format(held), list[i])
-    end
-  end
   guarded(self, settings and settings.where, function()
     ir.add(kernel, "store", element, nil, self.base, self.offset, ir.vector(list))
   end)

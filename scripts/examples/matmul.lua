@@ -47,51 +47,56 @@ end
 ---@param tiling Tiling
 local function with_mma(tiling)
   local across = tiling.columns // 64
-  return tiling.rows // 64 * across, 0, function(k)
-    local warp, lane = k.thread.x // 32, k.lane
-    local top, panel = warp // across * 64, warp % across
-    local sums = {}
-    for i = 0, 31 do
-      sums[i + 1] = { fragment = k:fragment("c", "f32"), row = top + i // 8 * 16, column = panel * 64 + i % 8 * 8 }
-    end
-    return sums, function(a_tile, b_tile)
-      for inner = 0, DEPTH - 1, 16 do
-        local a, b = {}, {}
-        local a_row = a_tile + swizzled(top + lane % 16, inner // CHUNK + lane // 16)
-        for i = 0, 3 do
-          a[i], b[2 * i], b[2 * i + 1] = k:fragment("a", "bf16"), k:fragment("b", "bf16"), k:fragment("b", "bf16")
-          k:ldmatrix { dst = a[i], addr = a_row + i * 16 * DEPTH }
-          k:ldmatrix {
-            dst = { b[2 * i][1], b[2 * i][2], b[2 * i + 1][1], b[2 * i + 1][2] },
-            addr = b_tile + (panel * PANEL + swizzled(lane % 16, 2 * i + lane // 16)) + inner * DEPTH,
-            transpose = true,
-          }
-        end
-        for i = 0, 31 do
-          k:mma_bf16 { d = sums[i + 1].fragment, a = a[i // 8], b = b[i % 8] }
-        end
+  return tiling.rows // 64 * across,
+    0,
+    function(k)
+      local warp, lane = k.thread.x // 32, k.lane
+      local top, panel = warp // across * 64, warp % across
+      local sums = {}
+      for i = 0, 31 do
+        sums[i + 1] = { fragment = k:fragment("c", "f32"), row = top + i // 8 * 16, column = panel * 64 + i % 8 * 8 }
       end
+      return sums,
+        function(a_tile, b_tile)
+          for inner = 0, DEPTH - 1, 16 do
+            local a, b = {}, {}
+            local a_row = a_tile + swizzled(top + lane % 16, inner // CHUNK + lane // 16)
+            for i = 0, 3 do
+              a[i], b[2 * i], b[2 * i + 1] = k:fragment("a", "bf16"), k:fragment("b", "bf16"), k:fragment("b", "bf16")
+              k:ldmatrix { dst = a[i], addr = a_row + i * 16 * DEPTH }
+              k:ldmatrix {
+                dst = { b[2 * i][1], b[2 * i][2], b[2 * i + 1][1], b[2 * i + 1][2] },
+                addr = b_tile + (panel * PANEL + swizzled(lane % 16, 2 * i + lane // 16)) + inner * DEPTH,
+                transpose = true,
+              }
+            end
+            for i = 0, 31 do
+              k:mma_bf16 { d = sums[i + 1].fragment, a = a[i // 8], b = b[i % 8] }
+            end
+          end
+        end
     end
-  end
 end
 
 ---Each four warps take 64 whole rows of the tile.
 ---@param tiling Tiling
 local function with_wgmma(tiling)
-  return tiling.rows // 16, 1, function(k)
-    local sum = k:fragment("c", "f32", { columns = tiling.columns })
-    local top = k.thread.x // 128 * 64
-    return { { fragment = sum, row = k.thread.x // 32 * 16, column = 0 } }, function(a_tile, b_tile)
-      local layout = { swizzle = 128, leading = 2 * PANEL, stride = 2 * 8 * DEPTH }
-      k:wgmma_fence()
-      for inner = 0, DEPTH - 1, 16 do
-        local a, b = k:descriptor(a_tile + top * DEPTH + inner, layout), k:descriptor(b_tile + inner * DEPTH, layout)
-        k:wgmma { d = sum, a = a, b = b, type = "bf16", transpose_b = true }
+  return tiling.rows // 16,
+    1,
+    function(k)
+      local sum = k:fragment("c", "f32", { columns = tiling.columns })
+      local top = k.thread.x // 128 * 64
+      return { { fragment = sum, row = k.thread.x // 32 * 16, column = 0 } }, function(a_tile, b_tile)
+        local layout = { swizzle = 128, leading = 2 * PANEL, stride = 2 * 8 * DEPTH }
+        k:wgmma_fence()
+        for inner = 0, DEPTH - 1, 16 do
+          local a, b = k:descriptor(a_tile + top * DEPTH + inner, layout), k:descriptor(b_tile + inner * DEPTH, layout)
+          k:wgmma { d = sum, a = a, b = b, type = "bf16", transpose_b = true }
+        end
+        k:wgmma_commit()
+        k:wgmma_wait(1)
       end
-      k:wgmma_commit()
-      k:wgmma_wait(1)
     end
-  end
 end
 
 ---Builds the product for these sizes, which become constants in its code.
@@ -172,7 +177,8 @@ local function build(m, n, depth, target, tiling)
   return function(x, y, out)
     assert(x:numel() == m * depth and y:numel() == depth * n and out:numel() == m * n, "built for other sizes")
     k:launch({ x, y, out }, { blocks = blocks })
-  end, module
+  end,
+    module
 end
 
 -- The benchmark and the specs load this file with the argument "library".

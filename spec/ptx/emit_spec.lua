@@ -5,7 +5,8 @@ local ty = require "tycho"
 local TYPES = { "pred", "u32", "s32", "u64", "s64", "f16", "bf16", "f32", "f64" }
 local ELEMENTS = { "u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64", "f16", "bf16", "f32", "f64" }
 
-local ptxas = child.run({ "sh", "-c", "command -v ptxas || command -v /usr/local/cuda/bin/ptxas" }).stdout:match "[^\n]+"
+local ptxas =
+  child.run({ "sh", "-c", "command -v ptxas || command -v /usr/local/cuda/bin/ptxas" }).stdout:match "[^\n]+"
 
 local function it_assembles(name, body)
   (ptxas and it or pending)(name .. (ptxas and "" or " (needs ptxas)"), body)
@@ -127,7 +128,9 @@ describe("emit", function()
       assert.is_true(try_everything(k, anything) > 600)
       local text = m:emit()
       if target == "sm_80" then -- less the one form that needs more
-        text = text:gsub(".version 8.0\n.target sm_90a", ".version 7.8\n.target sm_80"):gsub("atom[%w.]+noftz.bf16[^\n]*", "")
+        text = text
+          :gsub(".version 8.0\n.target sm_90a", ".version 7.8\n.target sm_80")
+          :gsub("atom[%w.]+noftz.bf16[^\n]*", "")
       end
       local module = {
         emit = function()

@@ -36,7 +36,16 @@ end
 describe("a built kernel", function()
   cuda.it("does integer arithmetic as Lua does", function()
     local inputs = { -100, -9, -7, -1, 1, 6, 7, 1000 }
-    for _, expression in ipairs { "x // 7", "x % 7", "x // -7", "x % -7", "50 // x", "50 % x", "3 - -x * x", "~x & 12 | 1 ~ x" } do
+    for _, expression in ipairs {
+      "x // 7",
+      "x % 7",
+      "x // -7",
+      "x % -7",
+      "50 // x",
+      "50 % x",
+      "3 - -x * x",
+      "~x & 12 | 1 ~ x",
+    } do
       local formula = load("local x = ... return " .. expression)
       assert.same(each(inputs, formula), map("s32", "s32", inputs, formula))
       assert.same(each(inputs, formula), map("s64", "s64", inputs, formula))
@@ -187,7 +196,8 @@ describe("a built kernel", function()
   } do
     local element, dtype, sum, sum_dtype, depth = table.unpack(case)
     cuda.it(("multiplies %s into %s, with fragments placed by their positions"):format(element, sum), function()
-      local k, a, b, c = ty.ptx.module():kernel("one", { { "a", element .. "*" }, { "b", element .. "*" }, { "c", sum .. "*" } })
+      local k, a, b, c =
+        ty.ptx.module():kernel("one", { { "a", element .. "*" }, { "b", element .. "*" }, { "c", sum .. "*" } })
       local left, right, product = k:fragment("a", element), k:fragment("b", element), k:fragment("c", sum)
       for i, register in ipairs(left) do
         local row, column = left:position(i)

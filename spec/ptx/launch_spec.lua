@@ -111,7 +111,10 @@ describe("launch", function()
   cuda.it_simulated("reports an overrun of one element with the script's line", function()
     local k, x = scale_kernel(), vector { 1, 2, 3 }
     local err = assert.raises("DeviceError.DriverFailed", k.launch, k, { x, x, 2 }, ONE)
-    assert.matches("ld.global.f32, launch_spec.lua:%d+%), block %(0,0,0%), thread %(3,0,0%): .*out%-of%-bounds", err.message)
+    assert.matches(
+      "ld.global.f32, launch_spec.lua:%d+%), block %(0,0,0%), thread %(3,0,0%): .*out%-of%-bounds",
+      err.message
+    )
   end)
 
   cuda.it("lets a script end with modules that are loaded", function()

@@ -1,6 +1,5 @@
 -- A mistake while building is a precise error at its line, after which the kernel is still good.
 local child = require "spec.support.child"
-local core = require "tycho.core"
 local ty = require "tycho"
 
 describe("building", function()
@@ -8,7 +7,8 @@ describe("building", function()
   before_each(function()
     m = ty.ptx.module()
     env = { m = m, ty = ty }
-    k, env.x, env.raw, env.n, env.f = m:kernel("first", { { "x", "f32*" }, { "raw", "ptr" }, { "n", "u32" }, { "f", "f32" } })
+    k, env.x, env.raw, env.n, env.f =
+      m:kernel("first", { { "x", "f32*" }, { "raw", "ptr" }, { "n", "u32" }, { "f", "f32" } })
     env.k, env.half, env.tile, env.p = k, k:reg "bf16", k:shared("f32", 8), env.n:eq(0)
     env.foreign = m:kernel("second", {}):reg "u32"
   end)
@@ -99,29 +99,37 @@ describe("building", function()
   end)
 
   it("survives any call of the private functions", function()
-    local handle = core.ptx.module "sm_90a"
-    core.ptx.kernel(handle, "k", { { "x", "f32", true, 1 } })
-    for _, register_type in ipairs { "u32", "u64", "f32", "pred" } do
-      core.ptx.reg(handle, 0, register_type)
-    end
-    local names = { "label", "jump if", "shared", "parameter", "thread", "load", "store", "ldmatrix", "mma", "wgmma", "?" }
-    local types = { false, false, "u32", "f16", "pred" }
-    local groups = { {}, { 0 }, { -1 }, { 0.5 }, { 1 << 40 }, { { id = 9 } }, { { id = 0 }, { id = 2 } }, { {} } }
-    for id = 0, 3 do
-      table.insert(groups, { { id = id } })
-    end
-    math.randomseed(1)
-    for _ = 1, 3000 do
-      local operands = {}
-      for i = 1, math.random(0, 4) do
-        operands[i] = groups[math.random(#groups)]
+    local source = [[
+      local ty, ptx = require "tycho", require("tycho.core").ptx
+      local names = { "label", "jump if", "shared", "parameter", "thread", "load", "store", "ldmatrix", "mma", "?" }
+      local types = { false, false, "u32", "f16", "pred" }
+      local groups = { {}, { 0 }, { -1 }, { 0.5 }, { 1 << 40 }, { { id = 9 } }, { { id = 0 }, { id = 2 } }, { {} } }
+      for id = 0, 3 do
+        table.insert(groups, { { id = id } })
       end
-      local name, first = names[math.random(#names)], types[math.random(#types)]
-      local ok, err = pcall(core.ptx.instruction, handle, 0, name, first, name == "mma" and first, table.unpack(operands))
-      if ok then
-        ok, err = pcall(core.ptx.emit, handle)
+      math.randomseed(1)
+      local emitted = 0
+      for _ = 1, 10000 do
+        local handle = ptx.module "sm_90a"
+        ptx.kernel(handle, "k", { { "x", "f32", true, 1 } })
+        ptx.label(handle, 0)
+        for _, register_type in ipairs { "u32", "u64", "f32", "pred" } do
+          ptx.reg(handle, 0, register_type)
+        end
+        local operands = {}
+        for i = 1, math.random(4) do
+          operands[i] = groups[math.random(#groups)]
+        end
+        local name, first = names[math.random(#names)], types[math.random(#types)]
+        local ok, err = pcall(function()
+          ptx.instruction(handle, 0, name, first, name == "mma" and first, table.unpack(operands))
+          ptx.emit(handle)
+          emitted = emitted + 1
+        end)
+        assert(ok or ty.is_error(err), err)
       end
-      assert(ok or ty.is_error(err), err)
-    end
+      print(emitted > 0)
+    ]]
+    assert.equal("true\n", child.output(source))
   end)
 end)

@@ -65,7 +65,11 @@ describe("validate", function()
   end)
 
   it("raises LdMatrixBadRegType with the operand and its type", function()
-    for _, case in ipairs { { "f32", "u32", "dst", "f32" }, { "u32", "u64", "addr", "u64" }, { "s32", "u64", "dst", "s32" } } do
+    for _, case in ipairs {
+      { "f32", "u32", "dst", "f32" },
+      { "u32", "u64", "addr", "u64" },
+      { "s32", "u64", "dst", "s32" },
+    } do
       local err = refusal("LdMatrixBadRegType", "sm_80", function(k)
         k:ldmatrix { dst = { k:reg "u32", k:reg(case[1]) }, addr = k:reg(case[2]) }
       end)
@@ -115,7 +119,18 @@ describe("validate", function()
   end)
 
   it("refuses a target that cannot be parsed, even for an empty kernel", function()
-    for _, target in ipairs { "", "sm_", "sm80", "sm_8", "sm_80a", "sm_90b", "sm_080", "compute_80", "sm_80\n.x", "sm_99999" } do
+    for _, target in ipairs {
+      "",
+      "sm_",
+      "sm80",
+      "sm_8",
+      "sm_80a",
+      "sm_90b",
+      "sm_080",
+      "compute_80",
+      "sm_80\n.x",
+      "sm_99999",
+    } do
       assert.equal(target, refusal("UnsupportedTarget", target, function() end).target)
     end
   end)

@@ -63,7 +63,10 @@ describe("the simulated driver", function()
     end
   end)
 
-  local built = require("pl.dir").getfiles(require("pl.path").isdir(child.build .. "/cuda") and child.build .. "/cuda" or files.folder(), "*.ptx")
+  local built = require("pl.dir").getfiles(
+    require("pl.path").isdir(child.build .. "/cuda") and child.build .. "/cuda" or files.folder(),
+    "*.ptx"
+  )
   local loads = "has every instruction of the built-in kernels"
   if #built == 0 then
     pending(loads .. " (built without nvcc)")
@@ -95,7 +98,13 @@ describe("cuBLASLt #cuda", function()
   end)
 
   local function set(kind, object, attribute, format, value)
-    driver:call("cublasLt" .. kind .. "SetAttribute", object, attribute, string.pack(format, value), string.packsize(format))
+    driver:call(
+      "cublasLt" .. kind .. "SetAttribute",
+      object,
+      attribute,
+      string.pack(format, value),
+      string.packsize(format)
+    )
   end
 
   local function layout(rows, columns, leading)
@@ -118,7 +127,14 @@ describe("cuBLASLt #cuda", function()
 
   it("multiplies by columns, with both scales and a leading dimension", function()
     local c = driver:put("f", { 1, 1, 7, 1, 1, 7 })
-    multiply(new_product(), 2, { driver:put("f", A), layout(2, 3) }, { driver:put("f", B), layout(3, 2) }, 10, { c, layout(2, 2, 3) })
+    multiply(
+      new_product(),
+      2,
+      { driver:put("f", A), layout(2, 3) },
+      { driver:put("f", B), layout(3, 2) },
+      10,
+      { c, layout(2, 2, 3) }
+    )
     assert.same({ 18, 30, 7, 8, 8, 7 }, driver:take("f", c, 6))
   end)
 
@@ -133,7 +149,8 @@ describe("cuBLASLt #cuda", function()
   end)
 
   it("walks a batch by its strides", function()
-    local a, b, c = { driver:put("f", A), layout(2, 3) }, { driver:put("f", B), layout(3, 1) }, { driver:allocate(16), layout(2, 1) }
+    local a, b, c =
+      { driver:put("f", A), layout(2, 3) }, { driver:put("f", B), layout(3, 1) }, { driver:allocate(16), layout(2, 1) }
     for matrix, stride in pairs { [a] = 0, [b] = 3, [c] = 2 } do
       set("MatrixLayout", matrix[2], BATCH, "i4", 2)
       set("MatrixLayout", matrix[2], STRIDE, "j", stride)

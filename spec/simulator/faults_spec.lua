@@ -36,7 +36,8 @@ describe("the simulator", function()
   end
 
   it("names the kernel, line, instruction, block and thread of a fault, and then goes on working", function()
-    local body = "mov.u32 r1, %ctaid.y; add.u32 r1, r1, t;\nmad.wide.u32 d0, r1, 4, out; st.global.b32 [d0], t; // a.lua:7"
+    local body =
+      "mov.u32 r1, %ctaid.y; add.u32 r1, r1, t;\nmad.wide.u32 d0, r1, 4, out; st.global.b32 [d0], t; // a.lua:7"
     assert.equal(
       ("CUDA_ERROR_ILLEGAL_ADDRESS: kernel test: PTX line %d (st.global.b32, a.lua:7), block (0,1,0), thread (63,0,0): "):format(
         Driver.FIRST_LINE + 1
@@ -80,7 +81,11 @@ describe("the simulator", function()
 
   describe("on alignment", function()
     reports("a word at an odd place", "ld.global.b32 r0, [out+2];", "MISALIGNED_ADDRESS")
-    reports("a vector aligned only to its elements", "st.global.v4.b32 [out+8], {t, t, t, t};", "misaligned write of 16")
+    reports(
+      "a vector aligned only to its elements",
+      "st.global.v4.b32 [out+8], {t, t, t, t};",
+      "misaligned write of 16"
+    )
     reports("shared memory", "st.shared.b16 [r9+1], t;", "misaligned write of 2")
     reports("a row of ldmatrix", "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r8+8];", "misaligned read of 16")
     reports("the source of cp.async", "cp.async.cg.shared.global [r8], [out+8], 16, 4;", "misaligned read of 16")
@@ -117,7 +122,11 @@ describe("the simulator", function()
     reports("two writes", "st.shared.b32 [r8], t;", "which thread (0,0,0) wrote at PTX line " .. Driver.FIRST_LINE)
     reports("lanes that count on running together", WRITE .. OTHER_LANE, "race: read of shared address")
     accepts("lanes with a warp barrier between", WRITE .. "bar.warp.sync -1;" .. OTHER_LANE)
-    reports("warps with only a warp barrier between", WRITE .. SYNC .. REWRITE .. "bar.warp.sync -1;" .. OTHER_WARP, "race: ")
+    reports(
+      "warps with only a warp barrier between",
+      WRITE .. SYNC .. REWRITE .. "bar.warp.sync -1;" .. OTHER_WARP,
+      "race: "
+    )
     accepts("neighbouring bytes", "add.u32 r1, r8, t; st.shared.u8 [r1], t;")
     accepts("many threads that set one flag", "st.shared.b32 [r8], 1;")
     accepts("atomics", WRITE .. SYNC .. "red.shared.add.u32 [r8], 1;")
@@ -132,7 +141,9 @@ describe("the simulator", function()
     local function hopper()
       return { block = 128, shared = 512, target = "sm_90a" }
     end
-    local PRODUCT = "st.shared.b32 [r9], 0;" .. SYNC .. [[
+    local PRODUCT = "st.shared.b32 [r9], 0;"
+      .. SYNC
+      .. [[
       shr.u32 r1, r8, 4; cvt.u64.u32 d1, r1; wgmma.fence.sync.aligned;
       wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {r2, r3, r4, r5}, d1, d1, 0, 1, 1, 0, 0;
       wgmma.commit_group.sync.aligned;
@@ -152,7 +163,12 @@ describe("the simulator", function()
     reports("warps at different barriers", "shr.u32 r1, t, 5; bar.sync r1;", "deadlock")
     reports("a barrier for too many threads", "bar.sync 1, 128;", "more threads than can arrive")
     reports("a lane outside its own mask", "shfl.sync.idx.b32 r0, t, 0, 31, 1;", "not in its own member mask")
-    reports("ldmatrix by part of a warp", "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r8];", "all 32 lanes", { block = 8 })
+    reports(
+      "ldmatrix by part of a warp",
+      "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r0}, [r8];",
+      "all 32 lanes",
+      { block = 8 }
+    )
     reports("an endless loop", "again: bra again;", "more than 204800 instructions")
     reports("a trap", "trap;", "the kernel trapped")
     reports("too large a block", "", "1 to 1024 threads", { block = { 64, 32 } })

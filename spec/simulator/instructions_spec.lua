@@ -116,7 +116,8 @@ local function canonical(letter, bits)
   return value ~= value and "NaN" or ("%#x"):format(bits)
 end
 
-local SPECIAL_FLOATS = { 0, -0.0, 1, -1, 0.5, 1.5, 2.5, INF, -INF, NAN, 2 ^ -149, 2 ^ -126, 2 ^ 31, -2 ^ 31, 2 ^ 63, 65520 }
+local SPECIAL_FLOATS =
+  { 0, -0.0, 1, -1, 0.5, 1.5, 2.5, INF, -INF, NAN, 2 ^ -149, 2 ^ -126, 2 ^ 31, -2 ^ 31, 2 ^ 63, 65520 }
 
 local function awkward(letter)
   local choice = math.random(4)

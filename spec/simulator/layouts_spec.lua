@@ -277,7 +277,16 @@ describe("the layout of #cuda", function()
       wgmma.fence.sync.aligned;
       wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s %s, %s, d2, 1, 1, 1%s;
       wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
-    ]]):format(fields, half * 2 // 16, N, element, element, names, a_in_registers and a_names or "d1", transposed:rep(a_in_registers and 1 or 2))
+    ]]):format(
+      fields,
+      half * 2 // 16,
+      N,
+      element,
+      element,
+      names,
+      a_in_registers and a_names or "d1",
+      transposed:rep(a_in_registers and 1 or 2)
+    )
     local out = driver:allocate(64 * N * 4)
     driver:run(fill_shared(2 * #memory) .. load_c .. load_a .. body .. transfer("out", 0, N // 2), {
       out,

@@ -124,7 +124,8 @@ local function multiply(kernel, name, settings, default_type)
   check_argument(name, settings, { "d", "a", "b", "c", "a_ty", "b_ty" })
   local d, a, b = registers(name, settings, "d"), registers(name, settings, "a"), registers(name, settings, "b")
   local c = settings.c == nil and d or registers(name, settings, "c")
-  local a_type, b_type = settings.a_ty or default_type or settings.a.type, settings.b_ty or default_type or settings.b.type
+  local a_type, b_type =
+    settings.a_ty or default_type or settings.a.type, settings.b_ty or default_type or settings.b.type
   ir.choose(name, "a_ty", a_type, FACTORS)
   ir.choose(name, "b_ty", b_type, FACTORS)
   ir.add(kernel, name, a_type, b_type, d, a, b, c)

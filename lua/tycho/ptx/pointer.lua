@@ -68,7 +68,11 @@ local function advance(pointer, index, sign)
     if sign < 0 and index.type == "u32" then
       index = index:to(base.type == "u64" and "s64" or "s32")
     end
-    return Pointer.new(ir.result(base.kernel, base.type, name, index.type, nil, index, size, base), element, pointer.offset)
+    return Pointer.new(
+      ir.result(base.kernel, base.type, name, index.type, nil, index, size, base),
+      element,
+      pointer.offset
+    )
   elseif type(index) ~= "number" then
     ir.refuse("index", "an index", "an integer value or number", index)
   end

@@ -107,7 +107,7 @@ describe("a checkpoint", function()
     run:advance()
     run:advance()
     assert.equal(earlier, files.read(path .. ".old"))
-    assert.equal(2, ty.checkpoint.run(path, { model = parts.model, resume = true }).step)
+    assert.equal(2, ty.checkpoint.load(path, { model = parts.model }))
   end)
 
   it("stays whole when a later save fills the disk, or is killed", function()
@@ -205,6 +205,12 @@ describe("a signal", function()
       send "INT"
     ]]):format(files.path()))
     assert.same({ 130, "2" }, { result.status, result.stdout })
+  end)
+
+  it("reaches a new run after an earlier chunk left one open", function()
+    local start = PRELUDE .. ("local run = ty.checkpoint.run(%q, { model = {} })\n"):format(files.path())
+    local again = start .. "run:advance() print(run.signal) send 'INT' run:advance() print(run.signal)"
+    assert.equal("nil\n2\n", child.tycho({ "-e", start .. "send 'TERM'", "-e", again }).stdout)
   end)
 
   it("acts as before once the run is closed, and always in another host", function()

@@ -180,7 +180,8 @@ function optim.orthogonalize(matrix, settings)
   elseif matrix:numel() == 0 then
     core.raise("MuonError", "EmptyMatrix", message:format(" with elements"))
   end
-  local attributes = { coefficients = config.coefficients(own), eps = own.eps, precision = own.precision }
+  local coefficients = config.coefficients("orthogonalize", own)
+  local attributes = { coefficients = coefficients, eps = own.eps, precision = own.precision }
   return ty.op("Orthogonalize", { matrix:detach():unsqueeze(1) }, attributes, { domain = "tycho" }):squeeze(1)
 end
 

@@ -30,7 +30,15 @@ describe("making an optimizer", function()
     local bad = {
       adjust_lr = { "rms" },
       cautious = { 1 },
-      coefficients = { "polar", {}, { { 1, 2 } }, { { 1, 2, 0 / 0 } }, { 1, 2, 3 }, { { 1, 2, 3 }, x = {} } },
+      coefficients = {
+        "polar",
+        {},
+        { { 1, 2 } },
+        { { 1, 2, 0 / 0 } },
+        { 1, 0, 0 },
+        { { 1, 0, 0 }, x = {} },
+        { { 3, 4, 2 } },
+      },
       dampening = { -0.1, 1.5, 0.5 },
       ema_decay = { 0, 1 },
       eps = { 0, math.huge },

@@ -28,13 +28,21 @@ static void on_signal(int number) {
   }
 }
 
+/* The prompt takes Ctrl-C back after each line, and then holders that an error left behind no longer count.
+ */
 static int hold(lua_State *L) {
   (void)L;
+  struct sigaction present;
+  sigaction(SIGINT, NULL, &present);
+  if (present.sa_handler != on_signal) holders = 0;
   if (holders++ > 0) return 0;
   first_signal = 0;
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
   sigfillset(&action.sa_mask);
-  for (int i = 0; i < N_SIGNALS; i++) sigaction(numbers[i], &action, &previous[i]);
+  for (int i = 0; i < N_SIGNALS; i++) {
+    sigaction(numbers[i], &action, &present);
+    if (present.sa_handler != on_signal) previous[i] = present;
+  }
   return 0;
 }
 

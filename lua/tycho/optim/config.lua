@@ -6,6 +6,8 @@ local core = require "tycho.core"
 local config = {}
 
 local MOST_STEPS = 99
+local SAMPLES = 256
+local DIVERGED = 1e9 -- its fourth power is near the end of float32
 local JORDAN = { { 3.4445, -4.7750, 2.0315 } }
 
 -- From arXiv 2505.16932, without the safety factor.
@@ -202,10 +204,26 @@ function config.override(operation, base, given, ...)
   return config.with(base, changes)
 end
 
+---Follows normalised singular values through the steps, since a polynomial that diverges would ruin the weights.
+---@param operation string
+---@param flat number[]
+local function check_bounded(operation, flat)
+  for sample = SAMPLES, 1, -1 do
+    local x = sample / SAMPLES
+    for i = 1, #flat, 3 do
+      x = x * (flat[i] + x * x * (flat[i + 1] + x * x * flat[i + 2]))
+      if math.abs(x) > DIVERGED or x ~= x then
+        config.refuse(operation, "these coefficients diverge from a singular value of %g", sample / SAMPLES)
+      end
+    end
+  end
+end
+
 ---The numbers a, b and c of each step, one after another. The last triple repeats.
+---@param operation string
 ---@param settings table<string, any>
 ---@return number[]
-function config.coefficients(settings)
+function config.coefficients(operation, settings)
   local given = settings.coefficients
   local triples = given == "jordan" and JORDAN or given == "polar_express" and POLAR_EXPRESS or given
   local flat = {}
@@ -216,6 +234,9 @@ function config.coefficients(settings)
       f = step == 1 and POLAR_SAFETY ^ 2 or POLAR_SAFETY -- the first step also takes the input's factor
     end
     table.move({ a / f, b / f ^ 3, c / f ^ 5 }, 1, 3, #flat + 1, flat)
+  end
+  if triples == given then
+    check_bounded(operation, flat)
   end
   return flat
 end
@@ -237,7 +258,7 @@ function config.group(operation, name, kind, settings)
   elseif kind == "sgd" and group.nesterov and group.momentum == 0 then
     config.refuse(operation, "nesterov needs a momentum above 0")
   elseif kind == "muon" then
-    group.coefficients = config.coefficients(settings)
+    group.coefficients = config.coefficients(operation, settings)
     group.ns_steps = #group.coefficients // 3
   end
   return group

@@ -18,9 +18,9 @@ typedef struct operands {
 } operands;
 
 static operands operands_of(const ty_call *call) {
-  bool forward = call->op == &ty_op_attention;
-  ty_tensor *const *qkv = call->inputs + !forward;
-  return (operands){qkv[0], qkv[1], qkv[2], ty_input(call, forward ? 3 : 6)};
+  ty_tensor *const *in = call->inputs;
+  if (call->op == &ty_op_attention) return (operands){in[0], in[1], in[2], ty_input(call, 3)};
+  return (operands){in[1], in[2], in[3], ty_input(call, 6)};
 }
 
 /* Messages give lengths rather than shapes, since ty.attention orders the axes in another way. */
@@ -101,8 +101,7 @@ static ty_tensor *by_position(ty_builder *b, ty_tensor *x, const ty_tensor *like
 static ty_tensor *transposed(ty_builder *b, ty_tensor *x) { return ty_emit_swap_axes(b, x, 2, 3); }
 
 /* [batch, heads, queries, keys], and -inf where masked. `q` and `k` are by head. */
-static ty_tensor *scores_of(ty_builder *b, const ty_call *call, ty_tensor *q, ty_tensor *k) {
-  operands in = operands_of(call);
+static ty_tensor *scores_of(ty_builder *b, const ty_call *call, operands in, ty_tensor *q, ty_tensor *k) {
   ty_tensor *scores = ty_emit_scale(b, TY_EMIT(b, mat_mul, q, transposed(b, k)), ty_attention_scale(call));
   ty_tensor *never = ty_emit_number(b, scores, -INFINITY);
   if (in.mask && in.mask->dtype == TY_BOOL)
@@ -118,7 +117,7 @@ static ty_tensor *scores_of(ty_builder *b, const ty_call *call, ty_tensor *q, ty
 static void attention_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   operands in = operands_of(call);
   int64_t heads = in.q->shape[HEADS];
-  ty_tensor *scores = scores_of(b, call, by_head(b, in.q, heads), by_head(b, in.k, heads));
+  ty_tensor *scores = scores_of(b, call, in, by_head(b, in.q, heads), by_head(b, in.k, heads));
   ty_tensor *top = ty_emit_reduce_axis(b, &ty_op_reduce_max, scores, -1, true);
   ty_tensor *masked = TY_EMIT(b, equal, top, ty_emit_number(b, top, -INFINITY));
   top = TY_EMIT(b, where, masked, ty_emit_number(b, top, 0), top);
@@ -135,12 +134,12 @@ typedef struct backward_terms {
   ty_tensor *q, *k, *dout, *weights, *dscores;
 } backward_terms;
 
-static backward_terms terms_of(ty_builder *b, const ty_call *call, ty_tensor *dout, ty_tensor *out,
-                               ty_tensor *lse) {
-  operands in = operands_of(call);
+static backward_terms terms_of(ty_builder *b, const ty_call *call, operands in, ty_tensor *dout,
+                               ty_tensor *out, ty_tensor *lse) {
   int64_t heads = in.q->shape[HEADS];
   backward_terms t = {by_head(b, in.q, heads), by_head(b, in.k, heads), by_head(b, dout, heads)};
-  t.weights = TY_EMIT(b, exp, TY_EMIT(b, sub, scores_of(b, call, t.q, t.k), ty_emit_unsqueeze(b, lse, -1)));
+  t.weights =
+      TY_EMIT(b, exp, TY_EMIT(b, sub, scores_of(b, call, in, t.q, t.k), ty_emit_unsqueeze(b, lse, -1)));
   ty_tensor *dweights = TY_EMIT(b, mat_mul, t.dout, transposed(b, by_head(b, in.v, heads)));
   ty_tensor *delta =
       ty_emit_reduce_axis(b, &ty_op_reduce_sum, TY_EMIT(b, mul, t.dout, by_head(b, out, heads)), -1, true);
@@ -150,7 +149,7 @@ static backward_terms terms_of(ty_builder *b, const ty_call *call, ty_tensor *do
 
 static void attention_grad_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   operands in = operands_of(call);
-  backward_terms t = terms_of(b, call, call->inputs[0], call->inputs[4], call->inputs[5]);
+  backward_terms t = terms_of(b, call, in, call->inputs[0], call->inputs[4], call->inputs[5]);
   ty_tensor *dproducts = ty_emit_scale(b, t.dscores, ty_attention_scale(call));
   if (ty_wanted(call, 0)) outputs[0] = by_position(b, TY_EMIT(b, mat_mul, dproducts, t.k), in.q);
   if (ty_wanted(call, 1))
@@ -166,7 +165,7 @@ static void attention_gradient(ty_builder *b, const ty_backward *back) {
   if (!dout) return;
   ty_emit_input_grads(b, back, 3, &ty_op_attention_grad,
                       TY_TENSORS(dout, in.q, in.k, in.v, out, lse, in.mask));
-  if (ty_needed(back, 3)) back->input_grads[3] = terms_of(b, call, dout, out, lse).dscores;
+  if (ty_needed(back, 3)) back->input_grads[3] = terms_of(b, call, in, dout, out, lse).dscores;
 }
 
 static const ty_attr_rule attention_attrs[] = {{"causal", TY_ATTR_INT, TY_INT(0)}, {"scale", TY_ATTR_FLOAT}};

@@ -15,12 +15,12 @@ CAST(to_f16, TY_FORMAT_F16, TY_FORMAT_F32)
 /* Compilers vectorise a loop of this fixed length well, and conversions between vectors of bytes badly. */
 #define BYTES 32
 
-static void from_bool(void *restrict to, const void *restrict from, int64_t n) {
+static void from_byte(void *restrict to, const void *restrict from, int64_t n) {
   float *values = to;
-  const uint8_t *truths = from;
-  for (; n >= BYTES; n -= BYTES, values += BYTES, truths += BYTES)
-    for (int i = 0; i < BYTES; i++) values[i] = truths[i];
-  for (int i = 0; i < n; i++) values[i] = truths[i];
+  const uint8_t *bytes = from;
+  for (; n >= BYTES; n -= BYTES, values += BYTES, bytes += BYTES)
+    for (int i = 0; i < BYTES; i++) values[i] = bytes[i];
+  for (int i = 0; i < n; i++) values[i] = bytes[i];
 }
 
 static void to_bool(void *restrict to, const void *restrict from, int64_t n) {
@@ -31,4 +31,4 @@ static void to_bool(void *restrict to, const void *restrict from, int64_t n) {
   for (int i = 0; i < n; i++) truths[i] = values[i] != 0;
 }
 
-const ty_float_casts TY_ISA_SYMBOL(ty_casts) = {from_bf16, from_f16, from_bool, to_bf16, to_f16, to_bool};
+const ty_float_casts TY_ISA_SYMBOL(ty_casts) = {from_bf16, from_f16, from_byte, to_bf16, to_f16, to_bool};

@@ -9,7 +9,7 @@
 typedef void ty_cast(void *to, const void *from, int64_t n);
 
 typedef struct ty_float_casts {
-  ty_cast *from_bf16, *from_f16, *from_bool;
+  ty_cast *from_bf16, *from_f16, *from_byte;
   ty_cast *to_bf16, *to_f16, *to_bool;
 } ty_float_casts;
 

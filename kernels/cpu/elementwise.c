@@ -30,6 +30,8 @@ TY_INLINE ty_vf below(ty_vf a) {
   return whole - truth(whole > a);
 }
 
+TY_INLINE ty_vf root(ty_vf a) { return ty_vsqrt(ty_vselect(a == -INFINITY, -a, a + 0.0f)); }
+
 static float floored_remainder(float a, float b) {
   float rest = fmodf(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
@@ -62,7 +64,11 @@ MAP(add, 2, a + b)
 MAP(sub, 2, a - b)
 MAP(mul, 2, (a * b))
 MAP(div, 2, a / b)
-TY_SCALAR_MAP(float, pow, 2, b == 2 ? a * a : powf(a, b))
+TY_SCALAR_MAP(float, pow, 2, powf(a, b))
+MAP(square, 1, (a * a))
+MAP(cube, 1, (a * a * a))
+MAP(root, 1, root(a))
+MAP(inverse_root, 1, 1.0f / root(a))
 TY_SCALAR_MAP(float, mod, 2, floored_remainder(a, b))
 TY_SCALAR_MAP(float, fmod, 2, fmodf(a, b))
 MAP(min, 2, ty_vsmaller(a, b))

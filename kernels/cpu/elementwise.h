@@ -14,7 +14,8 @@
 typedef void ty_map(void *out, const void *const *in, int64_t n);
 
 /* The functions of every type, and those of floating types alone. No integer divisor may be 0. `mod` has the
- * divisor's sign, and `fmod` the dividend's. A `_grad` takes the gradient first. */
+ * divisor's sign, and `fmod` the dividend's. A `_grad` takes the gradient first. The roots are `pow` of
+ * 1/2 and -1/2, which unlike `sqrt` takes -0 for 0 and -infinity for infinity. */
 /* clang-format off */
 #define TY_COMMON_MAPS(X) \
   X(neg) X(abs) X(sign) X(relu) X(relu_grad) X(add) X(sub) X(mul) X(div) X(pow) X(mod) X(fmod) X(min) X(max) \
@@ -22,7 +23,7 @@ typedef void ty_map(void *out, const void *const *in, int64_t n);
 #define TY_FLOATING_MAPS(X) \
   X(floor) X(ceil) X(round) X(exp) X(log) X(sqrt) X(reciprocal) X(sin) X(cos) X(erf) X(tanh) X(sigmoid) \
   X(gelu) X(gelu_tanh) X(gelu_grad) X(gelu_tanh_grad) X(is_nan) X(is_inf) X(is_positive_inf) \
-  X(is_negative_inf) X(never)
+  X(is_negative_inf) X(never) X(square) X(cube) X(root) X(inverse_root)
 /* clang-format on */
 
 #define TY_MAP_ID(name) ty_map_##name,

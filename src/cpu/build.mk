@@ -21,6 +21,10 @@ endef
 $(foreach isa,baseline avx2 avx512 avx512bf16,$(eval $(call isa_rule,isa/$(isa),$(isa),$(ISA_FLAGS_$(isa)))))
 $(foreach isa,avx512 avx512bf16,$(eval $(call isa_rule,standin/$(isa),$(isa),$(STANDIN_FLAGS))))
 
+# At -O2 GCC vectorises a loop of unknown length only when asked to.
+$(BUILD)/obj/kernels/cpu/scalar/%_maps.o: TY_CFLAGS += -ftree-vectorize
+$(BUILD)/obj/src/cpu/convert.o: TY_CFLAGS += -ftree-vectorize
+
 OBJECTS += $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard kernels/cpu/scalar/*.c))
 OBJECTS += $(VECTOR_KERNELS:%=$(BUILD)/obj/isa/baseline/%.o)
 

@@ -9,11 +9,12 @@
 /* With a constant `size` each memcpy is one move. */
 static inline __attribute__((always_inline)) void copy_each(ty_run to, ty_run from, int64_t n, size_t size) {
   if (from.step == 0 && to.step == (int64_t)size) {
-    char value[8];
-    memcpy(value, from.data, size);
-    for (int64_t i = 0; i < n; i++) memcpy(to.data + i * size, value, size);
-    return;
+    char pattern[32];
+    for (size_t at = 0; at < sizeof pattern; at += size) memcpy(pattern + at, from.data, size);
+    for (int64_t each = sizeof pattern / size; n >= each; n -= each, to.data += sizeof pattern)
+      memcpy(to.data, pattern, sizeof pattern);
   }
+#pragma GCC unroll 4
   for (int64_t i = 0; i < n; i++) memmove(to.data + i * to.step, from.data + i * from.step, size);
 }
 
@@ -111,7 +112,7 @@ static ty_cast *vector_cast(ty_isa isa, ty_dtype to, ty_dtype from) {
   const ty_float_casts *casts = ty_casts(isa);
   if (to == TY_FLOAT32 && from == TY_BFLOAT16) return casts->from_bf16;
   if (to == TY_FLOAT32 && from == TY_FLOAT16) return casts->from_f16;
-  if (to == TY_FLOAT32 && from == TY_BOOL) return casts->from_bool;
+  if (to == TY_FLOAT32 && (from == TY_BOOL || from == TY_UINT8)) return casts->from_byte;
   if (from == TY_FLOAT32 && to == TY_BFLOAT16) return casts->to_bf16;
   if (from == TY_FLOAT32 && to == TY_FLOAT16) return casts->to_f16;
   if (from == TY_FLOAT32 && to == TY_BOOL) return casts->to_bool;

@@ -48,13 +48,32 @@ static ty_status modulo(const ty_call *call) {
   return apply(call, call->attrs[0].i ? ty_map_fmod : ty_map_mod);
 }
 
-/* The exponent may have another dtype than the base. */
-static ty_status power(const ty_call *call) {
-  ty_dtype working = ty_working_dtype(call->inputs[0]->dtype), exponent = call->inputs[1]->dtype;
-  if (ty_is_float(exponent) && !ty_is_float(working)) working = TY_FLOAT64;
-  ty_cpu_map(ty_map_pow, working, call->outputs[0], call->inputs, 2);
-  return TY_OK;
+/* The general power is computed an element at a time, and is twenty times slower than these. */
+static bool common_power(const ty_call *call) {
+  static const struct {
+    double exponent;
+    ty_map_id id;
+  } powers[] = {{2, ty_map_square},
+                {3, ty_map_cube},
+                {0.5, ty_map_root},
+                {-0.5, ty_map_inverse_root},
+                {-1, ty_map_reciprocal}};
+  const ty_tensor *base = call->inputs[0], *exponent = call->inputs[1], *out = call->outputs[0];
+  if (!ty_is_float(base->dtype) || exponent->numel != 1) return false;
+  double value = ty_scalar_to_double(ty_value_at(exponent, 0));
+  if (value == 1) {
+    ty_cpu_copy(out, base);
+    return true;
+  }
+  for (int i = 0; i < TY_COUNT(powers); i++) {
+    if (value != powers[i].exponent) continue;
+    ty_cpu_map(powers[i].id, ty_working_dtype(base->dtype), out, call->inputs, 1);
+    return true;
+  }
+  return false;
 }
+
+static ty_status power(const ty_call *call) { return common_power(call) ? TY_OK : apply(call, ty_map_pow); }
 
 static ty_status gelu(const ty_call *call) {
   return apply(call, call->attrs[0].i == TY_GELU_TANH ? ty_map_gelu_tanh : ty_map_gelu);

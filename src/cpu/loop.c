@@ -5,9 +5,12 @@
 #include "cpu/walk.h"
 
 #define TILE 32 /* elements a side */
+#define SHORT_RUN 12
 
 typedef struct loop {
   ty_walk walk;
+  ty_axis across; /* a short axis that was taken out of the walk; each run is repeated along it */
+  int64_t grain;  /* positions of the walk in a task */
   ty_isa isa;
   ty_map *map; /* NULL for a copy */
   ty_dtype working;
@@ -21,8 +24,9 @@ typedef struct stage {
   const char *repeated[TY_WALK_OPERANDS];
 } stage;
 
-static ty_run run_at(const loop *job, const ty_cursor *cursor, int operand) {
-  return ty_run_shifted(job->operands[operand], cursor->offsets[operand]);
+static ty_run run_at(const loop *job, const ty_cursor *cursor, int64_t across, int operand) {
+  return ty_run_shifted(job->operands[operand],
+                        cursor->offsets[operand] + across * job->across.steps[operand]);
 }
 
 static const void *stage_input(const loop *job, stage *s, int operand, ty_run run, int64_t n) {
@@ -35,10 +39,11 @@ static const void *stage_input(const loop *job, stage *s, int operand, ty_run ru
   return &s->buffers[operand];
 }
 
-static void map_run(const loop *job, stage *s, const ty_cursor *cursor, int64_t n) {
+static void map_run(const loop *job, stage *s, const ty_cursor *cursor, int64_t across, int64_t n) {
   const void *inputs[TY_MAP_INPUTS];
-  for (int k = 1; k <= job->n_inputs; k++) inputs[k - 1] = stage_input(job, s, k, run_at(job, cursor, k), n);
-  ty_run out = run_at(job, cursor, 0);
+  for (int k = 1; k <= job->n_inputs; k++)
+    inputs[k - 1] = stage_input(job, s, k, run_at(job, cursor, across, k), n);
+  ty_run out = run_at(job, cursor, across, 0);
   void *results = ty_staging(out, job->working, &s->buffers[0]);
   job->map(results, inputs, n);
   ty_deliver(job->isa, out, results, job->working, n);
@@ -50,13 +55,16 @@ static void run_task(void *arg, int64_t task, int thread) {
   stage s;
   for (int k = 0; k < TY_WALK_OPERANDS; k++) s.repeated[k] = NULL;
   ty_cursor cursor;
-  ty_cursor_seek(&cursor, &job->walk, task * TY_GRAIN);
-  for (int64_t left = ty_min(TY_GRAIN, job->walk.numel - task * TY_GRAIN), n; left > 0; left -= n) {
-    n = ty_cursor_run(&cursor, &job->walk, job->map ? ty_min(left, TY_CHUNK) : left);
-    if (job->map)
-      map_run(job, &s, &cursor, n);
-    else
-      ty_convert(job->isa, run_at(job, &cursor, 0), run_at(job, &cursor, 1), n);
+  ty_cursor_seek(&cursor, &job->walk, task * job->grain);
+  int64_t longest = job->map || job->across.length > 1 ? TY_CHUNK : job->grain;
+  for (int64_t left = ty_min(job->grain, job->walk.numel - task * job->grain), n; left > 0; left -= n) {
+    n = ty_cursor_run(&cursor, &job->walk, ty_min(left, longest));
+    for (int64_t i = 0; i < job->across.length; i++) {
+      if (job->map)
+        map_run(job, &s, &cursor, i, n);
+      else
+        ty_convert(job->isa, run_at(job, &cursor, i, 0), run_at(job, &cursor, i, 1), n);
+    }
     ty_cursor_advance(&cursor, &job->walk, n);
   }
 }
@@ -81,6 +89,17 @@ static void tile_transposition(ty_walk *walk, int operand, int64_t size) {
   walk->axes[2] = tiles;
 }
 
+/* A very short run costs more to start than to do, so runs then go along the next axis. */
+static ty_axis take_short_axis(ty_walk *walk) {
+  ty_axis inner = walk->axes[0];
+  if (walk->rank == 1 || inner.length > SHORT_RUN || walk->axes[1].length <= inner.length)
+    return (ty_axis){.length = 1};
+  walk->numel /= inner.length;
+  walk->rank--;
+  for (int i = 0; i < walk->rank; i++) walk->axes[i] = walk->axes[i + 1];
+  return inner;
+}
+
 static void run_loop(loop *job, const ty_tensor *const *operands) {
   const ty_tensor *out = operands[0];
   if (out->numel == 0) return;
@@ -95,12 +114,14 @@ static void run_loop(loop *job, const ty_tensor *const *operands) {
     ty_walk_add(&job->walk, &axis);
   }
   ty_walk_sort(&job->walk);
-  for (int k = 1; k <= job->n_inputs; k++)
+  job->across = take_short_axis(&job->walk);
+  job->grain = TY_GRAIN / job->across.length;
+  for (int k = 1; k <= job->n_inputs && job->across.length == 1; k++)
     tile_transposition(&job->walk, k, ty_dtype_size(operands[k]->dtype));
   for (int k = 0; k <= job->n_inputs; k++)
     job->operands[k] = (ty_run){operands[k]->data, job->walk.axes[0].steps[k], operands[k]->dtype};
   job->isa = ty_cpu_isa(out->device);
-  ty_parallel(ty_context_of(out), ty_ceil_div(job->walk.numel, TY_GRAIN), run_task, job);
+  ty_parallel(ty_context_of(out), ty_ceil_div(job->walk.numel, job->grain), run_task, job);
 }
 
 static bool is_ready(const ty_tensor *t, ty_dtype working, int64_t numel) {

@@ -28,7 +28,7 @@ static int64_t count_taps(const ty_window_axis *axis, int64_t first, int64_t end
   return axis->dilation == 1 ? end - first : ty_ceil_div(end - first, axis->dilation);
 }
 
-static taps taps_of(const pooling *job, int which, int64_t output) {
+static inline taps taps_of(const pooling *job, int which, int64_t output) {
   const ty_window_axis *axis = &job->axes[which];
   int64_t start = output * axis->stride - axis->before, end = start + ty_window_span(axis);
   taps t = {start + count_taps(axis, start, 0) * axis->dilation, ty_min(end, axis->in)};
@@ -48,19 +48,26 @@ static void add_real(const ty_tensor *t, int64_t at, double value) {
   ty_set_real(t, at, ty_real_at(t, at) + value);
 }
 
+/* Finding the value first, and only then its place, leaves no branch to mispredict going forward. */
 static void pool_greatest(const pooling *job, int64_t plane, const taps *w, int64_t output) {
   double most = -INFINITY;
-  int64_t place = -1;
+  bool has_nan = false;
   EACH_TAP(at, job->axes, plane, w) {
     double value = ty_real_at(job->x, at);
-    bool wins = (place < 0) | (!(value <= most) & !isnan(most));
-    most = wins ? value : most;
-    place = wins ? at : place;
+    most = value > most ? value : most;
+    has_nan |= isnan(value);
   }
-  if (job->dx)
-    add_real(job->dx, place, ty_real_at(job->y, output));
-  else
+  if (has_nan) most = NAN;
+  if (!job->dx) {
     ty_set_real(job->y, output, most);
+    return;
+  }
+  EACH_TAP(at, job->axes, plane, w) {
+    double value = ty_real_at(job->x, at);
+    if (value != most && !isnan(value)) continue;
+    add_real(job->dx, at, ty_real_at(job->y, output));
+    return;
+  }
 }
 
 static void pool_average(const pooling *job, int64_t plane, const taps *w, int64_t output) {

@@ -14,6 +14,7 @@ static double floored_remainder(double a, double b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+static double root(double a) { return sqrt(a == -INFINITY ? -a : a + 0.0); }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static double normal_cdf(double x) { return 0.5 * erfc(-x * M_SQRT1_2); }
 static double normal_density(double x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
@@ -51,6 +52,10 @@ MAP(sub, 2, a - b)
 MAP(mul, 2, (a * b))
 MAP(div, 2, a / b)
 MAP(pow, 2, pow(a, b))
+MAP(square, 1, (a * a))
+MAP(cube, 1, (a * a * a))
+MAP(root, 1, root(a))
+MAP(inverse_root, 1, 1 / root(a))
 MAP(mod, 2, floored_remainder(a, b))
 MAP(fmod, 2, fmod(a, b))
 

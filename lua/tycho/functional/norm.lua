@@ -73,7 +73,7 @@ function M.batch_norm(x, running_mean, running_var, weight, bias, settings)
   end
   if running_mean and running_var and not training then
     local scale = (weight or 1) / (running_var + eps):sqrt()
-    return scale_and_shift(x - along_channels(running_mean, #shape), scale, bias)
+    return scale_and_shift(x, scale, (bias or 0) - running_mean * scale)
   end
 
   local count = x:numel() // math.max(shape[2], 1)

@@ -87,10 +87,13 @@ end
 local function adaptive(operation, rank)
   return function(x, size)
     local leading = check_input(operation, check.floats(operation, "x", x), rank) and 2 or 1
-    for i, length in ipairs(check.per_axis(operation, "the size", size, rank)) do
-      if x:size(leading + i) == 0 then
-        check.refuse_shape(operation, "x", "at least 1 long on each pooled axis", x)
-      end
+    size = check.per_axis(operation, "the size", size, rank)
+    if x:size(-1) == 0 or x:size(-rank) == 0 then
+      check.refuse_shape(operation, "x", "at least 1 long on each pooled axis", x)
+    elseif size[1] == 1 and size[2] == 1 then
+      return x:flatten(-2):mean(-1, { keepdim = true }):unsqueeze(-1)
+    end
+    for i, length in ipairs(size) do
       x = average_axis(x, leading + i, length)
     end
     return x

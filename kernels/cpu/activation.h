@@ -13,6 +13,12 @@ TY_INLINE ty_vf ty_vsigmoid(ty_vf x) {
   return ty_vselect(x < 0.0f, e, ty_vsplat(1)) / (1.0f + e);
 }
 
+TY_INLINE ty_vf ty_vsilu_slope(ty_vf x) {
+  ty_vf e = ty_vexp_nonpositive(-ty_vabs(x));
+  ty_vf upper = 1.0f / (1.0f + e), lower = e * upper; /* the sigmoid at |x| and -|x| */
+  return ty_vfma(upper * lower, x, ty_vselect(x < 0.0f, lower, upper));
+}
+
 /* The standard normal distribution function, from `bell`, which is exp(-x^2 / 2). Its tail is computed as
  * such, where 1 + erf would cancel. */
 TY_INLINE ty_vf ty_vnormal_cdf(ty_vf x, ty_vf bell) {

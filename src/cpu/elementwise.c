@@ -89,6 +89,7 @@ static ty_status is_inf(const ty_call *call) {
   return apply(call, positive ? ty_map_is_positive_inf : ty_map_never);
 }
 
+static bool is_silu(const ty_call *call) { return call->attrs[0].f == 1; }
 static bool has_two_inputs(const ty_call *call) { return call->n_inputs == 2; }
 static bool has_both_bounds(const ty_call *call) { return ty_input(call, 1) && ty_input(call, 2); }
 
@@ -119,6 +120,8 @@ const ty_kernel ty_cpu_elementwise_kernels[] = {
     MAP(relu_grad),
     {&ty_op_gelu, gelu, TY_FLOATS},
     {&ty_op_gelu_grad, gelu_grad, TY_FLOATS},
+    {&ty_op_swish, map, TY_FLOATS, is_silu, FUNCTION(silu)},
+    {&ty_op_swish_grad, map, TY_FLOATS, is_silu, FUNCTION(silu_grad)},
     MAP(add),
     MAP(sub),
     MAP(mul),

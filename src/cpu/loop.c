@@ -4,7 +4,7 @@
 
 #include "cpu/walk.h"
 
-#define TILE 32 /* elements a side */
+#define FAR_APART 128 /* bytes */
 #define SHORT_RUN 12
 
 typedef struct loop {
@@ -73,12 +73,13 @@ static void run_task(void *arg, int64_t task, int thread) {
  * the run's length allows, it is cut into tiles, and the axis along which the input is dense comes next. */
 static void tile_transposition(ty_walk *walk, int operand, int64_t size) {
   ty_axis inner = walk->axes[0];
-  if (llabs(inner.steps[operand]) < TILE * size || walk->rank == TY_MAX_RANK) return;
+  if (inner.length <= TY_CHUNK || llabs(inner.steps[operand]) < FAR_APART || walk->rank == TY_MAX_RANK)
+    return;
   int along = 1;
   while (along < walk->rank && walk->axes[along].steps[operand] != size) along++;
-  int64_t width = 2 * TILE;
-  while (width >= TILE / 2 && inner.length % width != 0) width--;
-  if (along == walk->rank || width < TILE / 2 || width == inner.length) return;
+  int64_t width = TY_CHUNK;
+  while (width >= TY_CHUNK / 4 && inner.length % width != 0) width--;
+  if (along == walk->rank || width < TY_CHUNK / 4) return;
 
   ty_axis tiles = {.length = inner.length / width}, dense = walk->axes[along];
   for (int k = 0; k < TY_WALK_OPERANDS; k++) tiles.steps[k] = inner.steps[k] * width;

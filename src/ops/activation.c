@@ -91,3 +91,38 @@ TY_ONNX_OP(gelu, "Gelu", 20,
 TY_OWN_OP(gelu_grad, "GeluGrad", .doc = "The gradient of Gelu, from its input.", .flags = TY_OP_ELEMENTWISE,
           .inputs = {{"grad", TY_FLOATS, TY_IN_T}, {"X", TY_FLOATS, TY_IN_T}}, .n_outputs = 1,
           TY_ATTR_RULES(gelu_attrs), .shape = ty_shape_of_broadcast, .composite = gelu_grad_composite);
+
+static ty_tensor *swish_argument(ty_builder *b, const ty_call *call, ty_tensor *x) {
+  return ty_emit_scale(b, ty_emit_cast(b, x, ty_dtype_wide(x->dtype)), call->attrs[0].f);
+}
+
+static void swish_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = call->inputs[0], *gate = TY_EMIT(b, sigmoid, swish_argument(b, call, x));
+  outputs[0] = ty_emit_cast(b, TY_EMIT(b, mul, ty_emit_cast(b, x, ty_dtype_wide(x->dtype)), gate), x->dtype);
+}
+
+static void swish_grad_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_dtype dtype = call->inputs[0]->dtype;
+  ty_tensor *z = swish_argument(b, call, call->inputs[1]), *gate = TY_EMIT(b, sigmoid, z);
+  ty_tensor *slope = TY_EMIT(b, add, gate, TY_EMIT(b, mul, z, sigmoid_slope(b, gate)));
+  outputs[0] =
+      ty_emit_cast(b, TY_EMIT(b, mul, ty_emit_cast(b, call->inputs[0], ty_dtype_wide(dtype)), slope), dtype);
+}
+
+static void swish_gradient(ty_builder *b, const ty_backward *back) {
+  const ty_call *call = &back->forward;
+  back->input_grads[0] =
+      ty_emit(b, &ty_op_swish_grad, call->attrs, 1, TY_TENSORS(back->output_grads[0], call->inputs[0]));
+}
+
+static const ty_attr_rule swish_attrs[] = {{"alpha", TY_ATTR_FLOAT, TY_FLOAT(1)}};
+
+TY_ONNX_OP(swish, "Swish", 24, .doc = "x sigmoid(alpha x), which for an alpha of 1 is SiLU.",
+           .flags = TY_OP_ELEMENTWISE, .inputs = {{"X", TY_FLOATS, 0, TY_READS_X}}, .n_outputs = 1,
+           TY_ATTR_RULES(swish_attrs), .shape = ty_shape_of_input, .composite = swish_composite,
+           .gradient = swish_gradient);
+
+TY_OWN_OP(swish_grad, "SwishGrad", .doc = "The gradient of Swish, from its input.",
+          .flags = TY_OP_ELEMENTWISE, .inputs = {{"grad", TY_FLOATS, TY_IN_T}, {"X", TY_FLOATS, TY_IN_T}},
+          .n_outputs = 1, TY_ATTR_RULES(swish_attrs), .shape = ty_shape_of_broadcast,
+          .composite = swish_grad_composite);

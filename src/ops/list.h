@@ -6,7 +6,7 @@
   X(neg) X(abs) X(sign) X(floor) X(ceil) X(round) X(exp) X(log) X(sqrt) X(reciprocal) X(sin) X(cos) \
   X(erf) X(cast) \
   /* activation.c */ \
-  X(tanh) X(sigmoid) X(relu) X(relu_grad) X(gelu) X(gelu_grad) \
+  X(tanh) X(sigmoid) X(relu) X(relu_grad) X(gelu) X(gelu_grad) X(swish) X(swish_grad) \
   /* binary.c */ \
   X(add) X(sub) X(mul) X(div) X(pow) X(mod) X(min) X(max) X(clip) \
   /* logic.c */ \

@@ -43,6 +43,8 @@ MAP(erf, 1, erf(a))
 
 MAP(tanh, 1, tanh(a))
 MAP(sigmoid, 1, sigmoid(a))
+MAP(silu, 1, (a * sigmoid(a)))
+MAP(silu_grad, 2, (a * sigmoid(b) * (1 + b * sigmoid(-b))))
 MAP(gelu, 1, (a * normal_cdf(a)))
 MAP(gelu_tanh, 1, (a * sigmoid(gelu_argument(a))))
 MAP(gelu_grad, 2, (a * (normal_cdf(b) + b * normal_density(b))))

@@ -1,4 +1,4 @@
--- The activation functions that are a few ops each, dropout, and rotary positions.
+-- The rarer activation functions, dropout, and rotary positions.
 
 local check = require "tycho.check"
 local core = require "tycho.core"
@@ -7,13 +7,14 @@ local ty = core.public
 
 local M = {}
 
+local OPSET = { opset = 26 } -- whatever the caller's scope has chosen
 local DROPOUT_KEYS, ROTARY_KEYS = { "training" }, { "base", "offset", "interleaved" }
 
 ---`x * sigmoid(x)`.
 ---@param x tycho.Tensor
 ---@return tycho.Tensor
 function M.silu(x)
-  return check.floats("silu", "x", x) * x:sigmoid()
+  return ty.op("Swish", { check.floats("silu", "x", x) }, nil, OPSET)
 end
 
 ---`x` above 0, and `slope * x` elsewhere.
@@ -58,7 +59,7 @@ function M.dropout(x, p, settings)
   if not check.setting("dropout", settings, "training", true) or p == 0 then
     return x
   end
-  return (ty.op("Dropout", { x, ty.tensor(p, { dtype = "float64" }), ty.tensor(true) }))
+  return (ty.op("Dropout", { x, ty.tensor(p, { dtype = "float64" }), ty.tensor(true) }, nil, OPSET))
 end
 
 ---Turns pairs of features by angles that grow with the position, so that the product of a query and a key depends

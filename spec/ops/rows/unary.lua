@@ -95,6 +95,17 @@ local function gelu_slope(v, attrs)
   return (1 + t) / 2 + v * (1 - t * t) * ROOT * (1 + 3 * 0.044715 * v * v) / 2
 end
 
+local SWISHES = { {}, { alpha = 1.702 } }
+
+local function swish(v, attrs)
+  return v * sigmoid(v * (attrs.alpha or 1))
+end
+
+local function swish_slope(v, attrs)
+  local z = v * (attrs.alpha or 1)
+  return sigmoid(z) * (1 + z * sigmoid(-z))
+end
+
 local function slope_row(op, slope, variants)
   local cases = {}
   for _, attrs in ipairs(variants) do
@@ -167,6 +178,8 @@ return {
   end, { exact = true }),
   row("Gelu", FLOATS, gelu, { variants = GELUS, special = FINITE }),
   slope_row("GeluGrad", gelu_slope, GELUS),
+  row("Swish", FLOATS, swish, { variants = SWISHES, special = FINITE }),
+  slope_row("SwishGrad", swish_slope, SWISHES),
   slope_row("ReluGrad", function(y)
     return truth(y > 0)
   end, { {} }),

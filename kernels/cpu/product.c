@@ -4,6 +4,7 @@
 #include "product.h"
 
 #include "product_dots.h"
+#include "product_fetch.h"
 #include "product_pack.h"
 
 #define MAX_DEPTH 256 /* words of a block */
@@ -90,7 +91,8 @@ static target target_of(const struct plan *plan, ty_region w, int64_t first) {
 }
 
 /* The strip that starts at the block's row `i`, with `t` pointing at its part of A. */
-static void run_strip(const struct plan *plan, const struct block *block, tile t, int64_t i) {
+static void run_strip(const struct plan *plan, const struct block *block, tile t, int64_t i,
+                      lookahead *next) {
   const ty_product *p = plan->p;
   int64_t rows = least(block->w.rows - i, TILE_ROWS), cols = block->w.cols;
   int64_t edge = block->w.row + i + p->diagonal; /* where the diagonal crosses the strip's first row */
@@ -105,8 +107,10 @@ static void run_strip(const struct plan *plan, const struct block *block, tile t
     t.depth -= skipped;
   }
   target to = target_at(block->to, i, 0);
-  for (int64_t j = 0; j < cols; j += TILE_COLS, t.b += block->b_panel)
+  for (int64_t j = 0; j < cols; j += TILE_COLS, t.b += block->b_panel) {
+    fetch_some(next);
     run_tile(&t, &to, j, (int)rows, (int)least(cols - j, TILE_COLS));
+  }
 }
 
 static void run_strips(const struct plan *plan, const struct block *block) {
@@ -122,8 +126,11 @@ static void run_strips(const struct plan *plan, const struct block *block) {
     if (!plan->a_in_place)
       pack(a, rows, block->depth, plan->pairs, false, (layout){plan->a, line, TILE_COLS});
     t.a = plan->a_in_place ? a.data : plan->a;
+    int64_t tiles = parts(rows, TILE_ROWS) * parts(block->w.cols, TILE_COLS);
+    lookahead next = look_ahead(ty_matrix_at(a, rows, 0), least(block->w.rows - start - rows, PACKED_ROWS),
+                                block->depth, tiles);
     for (int64_t i = 0; i < rows; i += TILE_ROWS, t.a += TILE_ROWS * t.a_row)
-      run_strip(plan, block, t, start + i);
+      run_strip(plan, block, t, start + i, &next);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "product_tile.h"
 #include "transpose.h"
 
+#define LINES_AHEAD 3   /* lines are short and far apart, so the processor does not foresee them */
 #define PATCH_WORDS 128 /* of each line, converted at a time before they are transposed */
 
 /* Which two elements share a word: none, neighbours in a line, or those of neighbouring lines. */
@@ -95,6 +96,15 @@ TY_INLINE void convert_vector(const source *s, ty_format format, enum pairing pa
   }
 }
 
+/* Asks for what convert_vector will read. The address need not exist. */
+TY_INLINE void fetch_vector(const source *s, ty_format format, enum pairing pairing, int64_t line,
+                            int64_t at) {
+  int64_t down = pairing == PAIRED_ACROSS ? 2 : 1, along = pairing == PAIRED_ALONG ? 2 : 1;
+  for (int64_t i = line * down; i < (line + 1) * down; i++)
+    __builtin_prefetch(
+        (void *)((uintptr_t)s->x.data + (i * s->x.row + at * along) * ty_format_bytes(format)));
+}
+
 SPECIALISED void convert_as(source s, ty_format format, enum pairing pairing, layout to) {
   int64_t lines = word_lines(&s), words = line_words(&s);
   int64_t whole_lines = s.x.col != 1 ? 0 : pairing == PAIRED_ACROSS ? s.lines / 2 : s.lines;
@@ -102,9 +112,10 @@ SPECIALISED void convert_as(source s, ty_format format, enum pairing pairing, la
   source edges = s; /* its address escapes, so that `s` can stay in registers */
   for (int64_t i = 0; i < lines; i++) {
     int64_t j = 0;
-    if (i < whole_lines)
-      for (; j + TY_LANES <= whole_words; j += TY_LANES)
-        convert_vector(&s, format, pairing, i, j, true, word_at(to, i, j));
+    for (; i < whole_lines && j + TY_LANES <= whole_words; j += TY_LANES) {
+      fetch_vector(&s, format, pairing, i + LINES_AHEAD, j);
+      convert_vector(&s, format, pairing, i, j, true, word_at(to, i, j));
+    }
     for (; j < words; j += TY_LANES) convert_vector(&edges, format, pairing, i, j, false, word_at(to, i, j));
   }
 }

@@ -16,6 +16,7 @@
 #endif
 #define TILE_COLS (TILE_VECTORS * TY_LANES)
 #define WORD 4
+#define LINE_BYTES 64 /* of the cache */
 
 #if defined(TY_BUILD_BF16)
 #define HAS_PAIRS true
@@ -127,11 +128,13 @@ SPECIALISED void sum_tile(const tile *t, const target *to, int64_t col, int rows
   tile_sums sums;
   UNROLLED for (int r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = ty_vsplat(0);
-    __builtin_prefetch((float *)to->out.data + r * to->out.row + col + TILE_COLS - 1, 1);
+    float *out = (float *)to->out.data + r * to->out.row + col;
+    UNROLLED for (int j = vectors * TY_LANES - 1; j >= 0; j -= LINE_BYTES / WORD)
+        __builtin_prefetch(out + j, 1);
   }
   const char *a = t->a, *b = t->b;
   int64_t a_row = t->a_row, a_step = t->a_step, b_step = t->b_step;
-  _Pragma("GCC unroll 2") for (int64_t left = t->depth; left > 0; left--, a += a_step, b += b_step) {
+  _Pragma("GCC unroll 4") for (int64_t left = t->depth; left > 0; left--, a += a_step, b += b_step) {
     ty_vf across[TILE_VECTORS];
     UNROLLED for (int v = 0; v < vectors; v++) across[v] = load_words(b + v * TY_LANES * WORD);
     UNROLLED for (int r = 0; r < rows; r++) {

@@ -122,23 +122,41 @@ static void add_to_patch(const ty_transform *t) { to_pixels(t, &patch, true); }
 static void add_to_filter(const ty_transform *t) { to_pixels(t, &filter, true); }
 static void to_tile(const ty_transform *t) { to_pixels(t, &tile, false); }
 
-/* The last block along each axis overlaps the one before it. */
-static void transpose(const float *in, int64_t in_stride, int64_t rows, int64_t cols, float *out,
-                      int64_t out_stride) {
-  if (rows < TY_LANES || cols < 4) {
-    for (int64_t i = 0; i < rows; i++)
-      for (int64_t j = 0; j < cols; j++) out[j * out_stride + i] = in[i * in_stride + j];
-    return;
+/* The last square along an axis overlaps the one before it. */
+static int64_t square_at(int64_t next, int64_t length) {
+  return next + TY_LANES <= length ? next : length - TY_LANES;
+}
+
+/* It goes by squares of one vector. The processor does not foresee several short channels that are read side
+ * by side, so each square asks for a piece of the channels that come next. */
+TY_INLINE void transpose_image(const ty_image *image, bool to_last) {
+  int64_t channels = image->channels, plane = image->plane, stride = image->pixel_stride,
+          size = sizeof(float);
+  float *first = image->first, *last = image->last;
+  for (int64_t c = 0; plane < TY_LANES && c < channels; c++) {
+    for (int64_t p = 0; p < plane; p++) {
+      float *in_first = first + c * plane + p, *in_last = last + p * stride + c;
+      *(to_last ? in_last : in_first) = *(to_last ? in_first : in_last);
+    }
   }
-  for (int64_t next = 0; next < rows; next += TY_LANES) {
-    int64_t i = next + TY_LANES <= rows ? next : rows - TY_LANES, line = in_stride * (int64_t)sizeof *in;
-    const float *first = in + i * in_stride;
-    ty_transpose_lines((const char *)first, line, cols - cols % 4, out + i, out_stride);
-    if (cols % 4)
-      ty_transpose_lines((const char *)(first + cols - 4), line, 4, out + (cols - 4) * out_stride + i,
-                         out_stride);
+  for (int64_t band = 0; plane >= TY_LANES && band < channels; band += TY_LANES) {
+    uintptr_t ahead = (uintptr_t)first + (band + TY_LANES) * plane * size;
+    for (int64_t next = 0; next < plane; next += TY_LANES) {
+      for (int line = 0; line < TY_LANES * TY_LANES / 16; line++, ahead += 64)
+        __builtin_prefetch((void *)ahead);
+      int64_t c = square_at(band, channels), p = square_at(next, plane);
+      float *in_first = first + c * plane + p, *in_last = last + p * stride + c;
+      if (to_last)
+        ty_transpose_lines((const char *)in_first, plane * size, TY_LANES, in_last, stride);
+      else
+        ty_transpose_lines((const char *)in_last, stride * size, TY_LANES, in_first, plane);
+    }
   }
 }
 
-const ty_winograd_kernels TY_ISA_SYMBOL(ty_winograd) = {from_patch,    from_filter, to_tile,  add_to_patch,
-                                                        add_to_filter, from_tile,   transpose};
+static void to_channels_last(const ty_image *image) { transpose_image(image, true); }
+static void to_channels_first(const ty_image *image) { transpose_image(image, false); }
+
+const ty_winograd_kernels TY_ISA_SYMBOL(ty_winograd) = {from_patch,       from_filter,      to_tile,
+                                                        add_to_patch,     add_to_filter,    from_tile,
+                                                        to_channels_last, to_channels_first};

@@ -26,14 +26,19 @@ typedef struct ty_transform {
 
 typedef void ty_transformer(const ty_transform *transform);
 
+/* An image of at least TY_CHANNEL_STEP channels in both layouts. */
+typedef struct ty_image {
+  float *first; /* [channels, plane] */
+  float *last;  /* [plane, pixel_stride] */
+  int64_t channels, plane, pixel_stride;
+} ty_image;
+
 typedef struct ty_winograd_kernels {
   ty_transformer *from_patch, *from_filter, *to_tile;
   ty_transformer *add_to_patch, *add_to_filter, *from_tile;
 
-  /* out[j * out_stride + i] = in[i * in_stride + j], which turns channels first into channels last, and back.
-   */
-  void (*transpose)(const float *in, int64_t in_stride, int64_t rows, int64_t cols, float *out,
-                    int64_t out_stride);
+  void (*to_channels_last)(const ty_image *image);
+  void (*to_channels_first)(const ty_image *image);
 } ty_winograd_kernels;
 
 TY_ISA_TABLES(ty_winograd_kernels, ty_winograd)

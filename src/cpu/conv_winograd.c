@@ -7,9 +7,8 @@
 
 #define TAPS (TY_FILTER_SIDE * TY_FILTER_SIDE)
 #define BLOCK_TILES 48 /* at least, where the batch has so many */
-#define MIN_CHANNELS 16
-#define MIN_BATCH 2 /* threads share out whole images */
-#define SKEW 16     /* floats between the points, which keep them in different cache sets */
+#define MIN_BATCH 2    /* threads share out whole images */
+#define SKEW 16        /* floats between the points, which keep them in different cache sets */
 
 /* The input or the result, as a thread holds it. */
 typedef struct side {
@@ -76,19 +75,21 @@ static worker open_worker(const struct job *job, int thread) {
   return w;
 }
 
-static void load(const worker *w, const side *s, const float *tensor, int64_t first, int64_t images) {
+static void copy_images(const side *s, void (*copy)(const ty_image *), float *tensor, int64_t first,
+                        int64_t images) {
   int64_t plane = plane_of(s);
-  if (s->channels < s->padded) clear(s->pixels, images * plane * s->padded);
   for (int64_t i = 0; i < images; i++)
-    w->job->kernels->transpose(tensor + (first + i) * s->channels * plane, plane, s->channels, plane,
-                               s->pixels + i * plane * s->padded, s->padded);
+    copy(&(ty_image){tensor + (first + i) * s->channels * plane, s->pixels + i * plane * s->padded,
+                     s->channels, plane, s->padded});
+}
+
+static void load(const worker *w, const side *s, float *tensor, int64_t first, int64_t images) {
+  if (s->channels < s->padded) clear(s->pixels, images * plane_of(s) * s->padded);
+  copy_images(s, w->job->kernels->to_channels_last, tensor, first, images);
 }
 
 static void store(const worker *w, const side *s, float *tensor, int64_t first, int64_t images) {
-  int64_t plane = plane_of(s);
-  for (int64_t i = 0; i < images; i++)
-    w->job->kernels->transpose(s->pixels + i * plane * s->padded, s->padded, plane, s->channels,
-                               tensor + (first + i) * s->channels * plane, plane);
+  copy_images(s, w->job->kernels->to_channels_first, tensor, first, images);
 }
 
 /* Tiles are counted through the images that the worker holds. */
@@ -263,7 +264,7 @@ bool ty_conv_suits_winograd(const ty_conv *conv) {
   }
   /* Few tiles would not repay taking the filters to the points. */
   bool enough = conv->batch >= MIN_BATCH && conv->batch * conv->out_plane >= BLOCK_TILES * TY_TILE_SIDE;
-  return enough && ty_min(conv->inputs, conv->outputs) >= MIN_CHANNELS;
+  return enough && ty_min(conv->inputs, conv->outputs) >= TY_CHANNEL_STEP;
 }
 
 ty_status ty_conv_winograd(const ty_call *call, const ty_conv *conv, const ty_conv_arrays *arrays) {

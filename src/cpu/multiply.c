@@ -2,7 +2,8 @@
 
 /* Work is counted in multiply-adds. */
 #define SHARED_WORK 4e5 /* below which waking threads costs more than it saves */
-#define TASK_WORK 4e7   /* above which a thread's share is cut again, so that a slow thread holds no one up */
+#define TASK_AREA \
+  262144 /* of C: a thread's share is cut into such parts, so that a slow thread holds no one up */
 #define MAX_TASKS_PER_THREAD 4
 #define MEMORY_BOUND_SIDE 8 /* a thinner product takes as long, because it waits for memory */
 #define MIRROR_ROWS 64
@@ -26,8 +27,9 @@ static int64_t tasks_for(const ty_product *p, int64_t count, int threads) {
   double work = ty_product_work(p, count);
   if (threads == 1 || work < SHARED_WORK) return 1;
   if (work < SHARED_WORK / 2 * threads) return (int64_t)(work / (SHARED_WORK / 2));
-  double each = work / threads / TASK_WORK;
-  if (p->triangle != TY_FULL || each >= MAX_TASKS_PER_THREAD) return MAX_TASKS_PER_THREAD * threads;
+  double each = (double)count * (double)p->m * (double)p->n / threads / TASK_AREA;
+  if (p->triangle != TY_FULL || count > threads || each >= MAX_TASKS_PER_THREAD)
+    return MAX_TASKS_PER_THREAD * threads;
   return ty_max((int64_t)each, 1) * threads;
 }
 

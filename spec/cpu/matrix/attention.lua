@@ -31,13 +31,14 @@ end
 local checks = {}
 
 checks["spans blocks, with and without a causal mask"] = function()
-  for _, lengths in ipairs { { 2, 2 }, { 1, 300 }, { 128, 128 }, { 131, 131 }, { 270, 19 }, { 19, 270 }, { 150, 260 } } do
+  for _, lengths in ipairs { { 2, 300 }, { 128, 128 }, { 131, 131 }, { 270, 19 }, { 19, 270 }, { 150, 260 } } do
     expect { queries = lengths[1], keys = lengths[2], causal = false }
-    expect { queries = math.max(lengths[1], 2), keys = lengths[2], causal = true }
+    expect { queries = lengths[1], keys = lengths[2], causal = true }
   end
 end
 
 checks["shares heads of keys, and takes any widths and dtypes"] = function()
+  expect { heads = 2, queries = 1, keys = 200, dim = 64 } -- as when a model decodes
   for dtype in pairs(TOLERANCES) do
     expect { batch = 2, heads = 4, key_heads = 2, queries = 21, keys = 35, dim = 5, value_dim = 19, dtype = dtype }
     expect { heads = 2, queries = 133, keys = 133, dim = 33, causal = true, dtype = dtype }

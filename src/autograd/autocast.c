@@ -26,4 +26,4 @@ static ty_status run(const ty_hook *self, ty_call *call) {
   return ty_builder_close(&b);
 }
 
-const ty_hook ty_autocast_hook = {run, &ty_recording_hook};
+const ty_hook ty_autocast_hook = {run, &ty_finite_hook};

@@ -11,8 +11,9 @@
 #define TY_E_NO_GRADIENT TY_KIND("AutogradError", "NoGradientRule")
 #define TY_E_BAD_GRADIENT TY_KIND("AutogradError", "BadGradient")
 #define TY_E_NOT_LEAF TY_KIND("AutogradError", "NotALeaf")
+#define TY_E_NON_FINITE TY_KIND("OpError", "NonFiniteResult")
 
-/* Adds autocast and recording to the context's dispatcher. */
+/* Adds autocast, check_finite and recording to the context's dispatcher. */
 void ty_autograd_install(ty_context *ctx);
 
 /* Adds the gradient of `root` to the `grad` of every leaf behind it. `seed` is the gradient at `root`, or

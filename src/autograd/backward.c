@@ -108,7 +108,9 @@ static ty_status run_node(pass *p, ty_node *node) {
   call->op->gradient(&b, &(ty_backward){*call, node->grads, node->needed, input_grads});
   for (int i = 0; i < call->n_inputs && !ty_failed(&b); i++) {
     if (!node->needed[i] || !input_grads[i]) continue;
-    send(p, &b, node->edges[i], fit_to_input(&b, node, i, input_grads[i]));
+    ty_tensor *grad = fit_to_input(&b, node, i, input_grads[i]);
+    if (grad && p->ctx->modes.check_finite) b.status = ty_check_finite_gradient(node, i, grad);
+    send(p, &b, node->edges[i], grad);
   }
   clear_grads(node);
   if (ty_builder_close(&b) == TY_OK) return TY_OK;

@@ -37,6 +37,8 @@ static ty_node *allocate(const ty_call *call) {
   for (int i = 0; i < call->n_attrs; i++)
     bytes += sizeof(ty_attr) +
              (size_t)ty_round_up((int64_t)payload_bytes(&call->op->attrs[i], &call->attrs[i]), 8);
+  bool located = call->ctx->modes.check_finite && call->ctx->locate;
+  if (located) bytes += (size_t)ty_round_up(sizeof(ty_place), 8);
   char *cursor = ty_alloc_zeroed(call->ctx, bytes);
   if (!cursor) return NULL;
 
@@ -52,6 +54,7 @@ static ty_node *allocate(const ty_call *call) {
   node->call.inputs = node->saved;
   node->call.outputs = node->saved + inputs;
   copy_attrs(node, call, &cursor);
+  if (located) call->ctx->locate(call->ctx, node->place = carve(&cursor, sizeof(ty_place)));
   return node;
 }
 

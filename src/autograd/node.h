@@ -24,6 +24,7 @@ struct ty_node {
   ty_tensor **saved;  /* the inputs, then the outputs */
   uint64_t *versions; /* of their storage, when it was saved */
   ty_tensor **grads;  /* during backward: for each output, then for each input */
+  ty_place *place;    /* of the call, if check_finite was on */
   bool spent;         /* backward has released values that the gradient needs */
   bool visited;
   ty_node *next; /* among the dying */
@@ -49,7 +50,10 @@ ty_tensor *ty_root_of(ty_tensor *t);
 /* Gives a view a new history if its base has been written to since it got its own. */
 ty_status ty_refresh_view(ty_tensor *t);
 
+/* For check_finite: fails if an input's gradient is not finite, though all that the node holds is. */
+ty_status ty_check_finite_gradient(const ty_node *node, int input, ty_tensor *grad);
+
 /* The dispatcher's hooks, in order. */
-extern const ty_hook ty_autocast_hook, ty_recording_hook;
+extern const ty_hook ty_autocast_hook, ty_finite_hook, ty_recording_hook;
 
 #endif

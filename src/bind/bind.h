@@ -50,6 +50,10 @@ void ty_lua_require(lua_State *L, const char *name);
 /* Pushes the context's latest failure as an error object. */
 void ty_lua_push_failure(lua_State *L);
 
+/* The file of the first frame outside Tycho's modules, which it describes in `frame`; or NULL. Allocates
+ * nothing. */
+const char *ty_lua_find_caller(lua_State *L, lua_Debug *frame);
+
 /* Raises the latest failure as it is. */
 _Noreturn void ty_lua_raise(lua_State *L);
 

@@ -1,4 +1,4 @@
-/* Grad mode, autocast and the opset. Each coroutine has its own, and scopes change them. */
+/* Grad mode, autocast, check_finite and the opset. Each coroutine has its own, and scopes change them. */
 #include <string.h>
 
 #include "bind/state.h"
@@ -108,6 +108,12 @@ static int is_grad_enabled(lua_State *L) {
   return 1;
 }
 
+static int check_finite(lua_State *L) {
+  ty_modes modes = ty_lua_context(L)->modes;
+  modes.check_finite = true;
+  return enter_scope(L, 1, modes, MODE(check_finite));
+}
+
 /* "float32" turns it off, so that a recipe can pass its precision option on. */
 static int autocast(lua_State *L) {
   ty_dtype dtype = ty_lua_dtype(L, 1);
@@ -131,9 +137,13 @@ static int opset(lua_State *L) {
 
 void ty_lua_open_modes(lua_State *L) {
   static const ty_lua_function metamethods[] = {{"__close", close_guard}, {0}};
-  static const ty_lua_function functions[] = {{"no_grad", no_grad},   {"enable_grad", enable_grad},
-                                              {"autocast", autocast}, {"is_grad_enabled", is_grad_enabled},
-                                              {"opset", opset},       {0}};
+  static const ty_lua_function functions[] = {{"no_grad", no_grad},
+                                              {"enable_grad", enable_grad},
+                                              {"autocast", autocast},
+                                              {"is_grad_enabled", is_grad_enabled},
+                                              {"opset", opset},
+                                              {"check_finite", check_finite},
+                                              {0}};
   lua_newtable(L);
   ty_lua_set_functions(L, -1, metamethods);
   ty_lua_name_metatable(L, -1, "tycho.Guard");

@@ -12,17 +12,23 @@ static void set_text(lua_State *L, const char *key, const char *text) {
   lua_setfield(L, -2, key);
 }
 
+const char *ty_lua_find_caller(lua_State *L, lua_Debug *frame) {
+  for (int level = 1; lua_getstack(L, level, frame); level++) {
+    lua_getinfo(L, "Sl", frame);
+    bool ours = strncmp(frame->source, TY_LUA_CHUNK_PREFIX, strlen(TY_LUA_CHUNK_PREFIX)) == 0;
+    if (!ours && frame->currentline > 0)
+      return frame->source[0] == '@' ? frame->source + 1 : frame->short_src;
+  }
+  return NULL;
+}
+
 static void set_place(lua_State *L) {
   lua_Debug frame;
-  for (int level = 1; lua_getstack(L, level, &frame); level++) {
-    lua_getinfo(L, "Sl", &frame);
-    bool ours = strncmp(frame.source, TY_LUA_CHUNK_PREFIX, strlen(TY_LUA_CHUNK_PREFIX)) == 0;
-    if (ours || frame.currentline <= 0) continue;
-    set_text(L, "file", frame.source[0] == '@' ? frame.source + 1 : frame.short_src);
-    lua_pushinteger(L, frame.currentline);
-    lua_setfield(L, -2, "line");
-    return;
-  }
+  const char *file = ty_lua_find_caller(L, &frame);
+  if (!file) return;
+  set_text(L, "file", file);
+  lua_pushinteger(L, frame.currentline);
+  lua_setfield(L, -2, "line");
 }
 
 void ty_lua_push_error(lua_State *L, ty_kind kind, const char *message) {

@@ -1,6 +1,8 @@
 /* The life of the binding's state, bound functions, and the bridge from the allocator to Lua's collector. */
 #include "bind/state.h"
 
+#include <stdio.h>
+
 #include "cpu/provider.h"
 #include "cuda/provider.h"
 
@@ -35,6 +37,14 @@ static void set_weak_slot(lua_State *L, int slot, const char *mode) {
   lua_setiuservalue(L, -2, slot);
 }
 
+static void locate(ty_context *ctx, ty_place *place) {
+  const ty_lua_state *state = ctx->memory.owner;
+  lua_Debug frame;
+  const char *file = ty_lua_find_caller(state->thread, &frame);
+  place->line = file ? frame.currentline : 0;
+  (void)snprintf(place->file, sizeof place->file, "%s", file ? file : "");
+}
+
 ty_lua_state *ty_lua_state_create(lua_State *L) {
   static const ty_provider *const providers[] = {&ty_cpu_provider, &ty_cuda_provider, NULL};
   ty_lua_state *state = lua_newuserdatauv(L, sizeof *state, TY_SLOT_COUNT);
@@ -52,6 +62,7 @@ ty_lua_state *ty_lua_state_create(lua_State *L) {
   if (!state->ctx) luaL_error(L, "not enough memory");
   state->ctx->memory.reclaim = collect;
   state->ctx->memory.owner = state;
+  state->ctx->locate = locate;
   return state;
 }
 

@@ -16,10 +16,16 @@ typedef struct ty_random {
 
 /* What a scope can change. The binding keeps one for each coroutine. All zeros is the default. */
 typedef struct ty_modes {
-  bool no_grad;
+  bool no_grad, check_finite;
   ty_dtype autocast; /* TY_NO_DTYPE when off */
   int opset;         /* of the default domain; 0 for the default */
 } ty_modes;
+
+/* A line of a script. */
+typedef struct ty_place {
+  char file[256];
+  int line; /* 0 if unknown */
+} ty_place;
 
 struct ty_node;
 
@@ -37,6 +43,7 @@ struct ty_context {
   const struct ty_hook *hooks;                                 /* eager/dispatch.h */
   struct ty_custom_op *custom_ops;                             /* ops/registry.h */
   void (*release_node)(ty_context *ctx, struct ty_node *node); /* autograd */
+  void (*locate)(ty_context *ctx, ty_place *place); /* the binding: where the script is; may be NULL */
   struct ty_node *dying_nodes;
   bool in_backward, releasing_nodes;
   int depth; /* of ops running inside ops */

@@ -1,0 +1,102 @@
+/* The check_finite mode, which stops at the op that makes a NaN or an infinity from finite values. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "autograd/node.h"
+
+typedef struct finding {
+  int64_t position; /* -1 if every element is finite */
+  double value;
+} finding;
+
+/* `t` may be NULL, or an outline. Looking waits for the device. */
+static ty_status find_non_finite(ty_tensor *t, finding *found) {
+  found->position = -1;
+  if (!t || !t->data || t->numel == 0 || !ty_is_float(t->dtype)) return TY_OK;
+  ty_builder b = ty_eager_plain(ty_context_of(t));
+  t = ty_emit_transfer(&b, t, b.ctx->cpu);
+  const ty_tensor *marks = TY_EMIT(&b, or, TY_EMIT(&b, is_nan, t), TY_EMIT(&b, is_inf, t));
+  const char *first = marks ? memchr(marks->data, 1, (size_t)marks->numel) : NULL;
+  if (first) {
+    found->position = first - (const char *)marks->data;
+    found->value = ty_value_at(t, found->position).f;
+  }
+  return ty_builder_close(&b);
+}
+
+/* Forgets the finding if one of its causes was not finite either. */
+static ty_status excuse(finding *found, ty_tensor *const *causes, int count) {
+  for (int i = 0; i < count && found->position >= 0; i++) {
+    finding earlier;
+    TY_TRY(find_non_finite(causes[i], &earlier));
+    if (earlier.position >= 0) found->position = -1;
+  }
+  return TY_OK;
+}
+
+static ty_status report(const ty_call *call, const char *pass, const char *what, int number,
+                        const ty_tensor *t, finding found) {
+  ty_context *ctx = call->ctx;
+  ty_error_start(
+      ctx, TY_E_NON_FINITE,
+      "%s: %s %d, of shape %s, has %s at position %" PRId64 ", and was computed from finite values",
+      call->op->name, what, number, TY_SHAPE(t), isnan(found.value) ? "NaN" : "an infinity", found.position);
+  ty_error_text(ctx, "op_type", call->op->name);
+  ty_error_text(ctx, "pass", pass);
+  ty_error_int(ctx, "position", found.position);
+  return TY_FAILED;
+}
+
+/* The further outputs of a fused op are statistics, where an infinity can have a meaning. */
+static ty_status check_outputs(const ty_call *call) {
+  const ty_op *op = call->op;
+  for (int i = 0; i < call->n_outputs && (i == 0 || op->id < 0 || !op->gradient); i++) {
+    finding found;
+    TY_TRY(find_non_finite(call->outputs[i], &found));
+    TY_TRY(excuse(&found, call->inputs, call->n_inputs));
+    for (int k = 0; k < call->n_attrs; k++)
+      if (op->attrs[k].type == TY_ATTR_TENSOR && call->attrs[k].given)
+        TY_TRY(excuse(&found, &call->attrs[k].tensor, 1));
+    if (found.position >= 0) return report(call, "forward", "output", i + 1, call->outputs[i], found);
+  }
+  return TY_OK;
+}
+
+/* A write in place is tried on a new tensor first, so that a refusal changes nothing. */
+static ty_status rehearse(const ty_call *call) {
+  ty_tensor *result = NULL;
+  ty_call trial = *call;
+  trial.destination = NULL;
+  trial.outputs = &result;
+  ty_status status = ty_dispatch_plain(&trial) == TY_OK ? check_outputs(&trial) : TY_FAILED;
+  ty_release(result);
+  return status;
+}
+
+/* An op's parts, and those of a gradient rule, may pass through infinities on the way to a finite result. */
+static ty_status run(const ty_hook *self, ty_call *call) {
+  const ty_context *ctx = call->ctx;
+  if (!ctx->modes.check_finite || ctx->depth > 1 || ctx->in_backward || call->op->view)
+    return ty_proceed(self, call);
+  if (call->destination) TY_TRY(rehearse(call));
+  TY_TRY(ty_proceed(self, call));
+  return call->destination ? TY_OK : check_outputs(call);
+}
+
+const ty_hook ty_finite_hook = {run, &ty_recording_hook};
+
+ty_status ty_check_finite_gradient(const ty_node *node, int input, ty_tensor *grad) {
+  const ty_call *call = &node->call;
+  finding found;
+  TY_TRY(find_non_finite(grad, &found));
+  TY_TRY(excuse(&found, node->grads, call->n_outputs));
+  TY_TRY(excuse(&found, node->saved, call->n_inputs + call->n_outputs));
+  if (found.position < 0) return TY_OK;
+  report(call, "backward", "the gradient of input", input + 1, grad, found);
+  if (node->place && node->place->line > 0) {
+    ty_error_text(call->ctx, "file", node->place->file);
+    ty_error_int(call->ctx, "line", node->place->line);
+  }
+  return TY_FAILED;
+}

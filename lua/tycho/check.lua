@@ -48,6 +48,97 @@ function check.type(operation, what, value, expected)
   return value
 end
 
+---@param operation string
+---@param what string
+---@param value any
+---@return integer
+function check.integer(operation, what, value)
+  local whole = math.type(value) and math.tointeger(value)
+  if not whole then
+    check.refuse("WrongType", operation, what, "an integer", value)
+  end
+  return whole --[[@as integer]]
+end
+
+---A whole number of at least 0.
+---@param operation string
+---@param what string
+---@param value any
+---@return integer
+function check.count(operation, what, value)
+  local count = check.integer(operation, what, value)
+  if count < 0 then
+    check.refuse("InvalidValue", operation, what, "at least 0", value)
+  end
+  return count
+end
+
+---@param operation string
+---@param kind string
+---@param noun string what is counted
+---@param field string the error's name for `length`
+---@param value any
+---@param length integer
+---@return integer
+local function from_start(operation, kind, noun, field, value, length)
+  local given = check.integer(operation, "the " .. noun, value)
+  if given == 0 or given > length or given < -length then
+    local range = length == 0 and ", since there is no " .. noun
+      or (" (1 to %d, or -1 to -%d from the end)"):format(length, length)
+    local message = ("%s: %s %d is out of range%s"):format(operation, noun, given, range)
+    core.raise("ArgumentError", kind, message, { [noun] = given, [field] = length })
+  end
+  return given < 0 and given + length + 1 or given
+end
+
+---An axis that counts from 1 or from the end, as counted from 1.
+---@param operation string
+---@param value any
+---@param rank integer
+---@return integer
+function check.axis(operation, value, rank)
+  return from_start(operation, "AxisOutOfRange", "axis", "rank", value, rank)
+end
+
+---The same for a position along an axis.
+---@param operation string
+---@param value any
+---@param length integer
+---@return integer
+function check.position(operation, value, length)
+  return from_start(operation, "IndexOutOfRange", "index", "length", value, length)
+end
+
+---A list of integers.
+---@param operation string
+---@param what string
+---@param value any
+---@return integer[]
+function check.integers(operation, what, value)
+  local list = {}
+  for _ in pairs(check.type(operation, what, value, "table")) do
+    list[#list + 1] = check.integer(operation, ("item %d of %s"):format(#list + 1, what), value[#list + 1])
+  end
+  return list
+end
+
+---One axis or a list of distinct ones, as a list that counts from 1.
+---@param operation string
+---@param value any
+---@param rank integer
+---@return integer[]
+function check.axes(operation, value, rank)
+  local axes, seen = type(value) == "table" and check.integers(operation, "the axes", value) or { value or false }, {}
+  for i, given in ipairs(axes) do
+    axes[i] = check.axis(operation, given or value, rank)
+    if seen[axes[i]] then
+      core.raise("ArgumentError", "InvalidValue", ("%s: axis %d is given twice"):format(operation, axes[i]))
+    end
+    seen[axes[i]] = true
+  end
+  return axes
+end
+
 ---A whole number of at least 1.
 ---@param operation string
 ---@param what string
@@ -149,6 +240,32 @@ function check.floats(operation, what, value)
     core.raise("ArgumentError", "WrongDType", ("%s: %s must be floating, got %s"):format(operation, what, value.dtype))
   end
   return value
+end
+
+---A tensor of an integer dtype, as int64.
+---@param operation string
+---@param what string
+---@param value any
+---@return tycho.Tensor
+function check.indices(operation, what, value)
+  if not check.tensor(operation, what, value).dtype:find("int", 1, true) then
+    local message = '%s: %s must be integers, got %s; make them with { dtype = "int64" }'
+    core.raise("ArgumentError", "WrongDType", message:format(operation, what, value.dtype))
+  end
+  return value:to "int64"
+end
+
+---A number or a boolean, as a tensor without axes that has the dtype and device of `like`.
+---@param operation string
+---@param what string
+---@param value any
+---@param like tycho.Tensor
+---@return tycho.Tensor
+function check.element(operation, what, value, like)
+  if type(value) ~= "boolean" then
+    check.type(operation, what, value, "number")
+  end
+  return core.public.full({}, value, { dtype = like.dtype, device = like.device })
 end
 
 ---Raises WrongShape.

@@ -21,6 +21,9 @@ local MODULES = {
 ---The fields that are a module's function of the same name.
 ---@type table<string, string>
 local FUNCTIONS = {
+  einsum = "tycho.functional.statistics",
+  eye = "tycho.functional.making",
+  linspace = "tycho.functional.making",
   load = "tycho.files",
   load_into = "tycho.model",
   metrics = "tycho.metrics",
@@ -28,6 +31,7 @@ local FUNCTIONS = {
   parameters = "tycho.model",
   printable = "tycho.printable",
   progress = "tycho.progress",
+  randperm = "tycho.functional.sampling",
   save = "tycho.files",
   tensors = "tycho.model",
   to = "tycho.model",
@@ -37,6 +41,20 @@ local FUNCTIONS = {
 ---@type table<string, string[]>
 local METHODS = {
   ["tycho.functional.activation"] = { "dropout", "elu", "leaky_relu", "rotary", "silu", "softplus" },
+  ["tycho.functional.arranging"] = { "flip", "pad", "repeat_interleave", "roll", "slice", "tile", "tril", "triu" },
+  ["tycho.functional.making"] = { "full_like", "ones_like", "rand_like", "randn_like", "zeros_like" },
+  ["tycho.functional.sampling"] = { "bernoulli", "multinomial" },
+  ["tycho.functional.selecting"] = {
+    "argsort",
+    "masked_fill",
+    "nonzero",
+    "one_hot",
+    "scatter",
+    "scatter_add",
+    "sort",
+    "topk",
+  },
+  ["tycho.functional.statistics"] = { "cumsum", "logsumexp", "norm", "std", "var" },
   ["tycho.functional.loss"] = { "binary_cross_entropy_with_logits", "huber_loss", "l1_loss", "mse_loss", "nll_loss" },
   ["tycho.functional.norm"] = { "batch_norm", "group_norm" },
   ["tycho.functional.pooling"] = {

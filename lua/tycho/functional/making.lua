@@ -1,0 +1,75 @@
+-- Tensors made by a rule, or after the pattern of another. Options are `{ dtype, device, requires_grad }`.
+
+local check = require "tycho.check"
+local core = require "tycho.core"
+
+local ty = core.public
+
+local M = {}
+
+local KEYS = { "dtype", "device", "requires_grad" }
+
+---The options with their gaps filled: from `like`, or else as float32 on the CPU.
+---@param operation string
+---@param options table?
+---@param like? tycho.Tensor
+---@return { dtype: string, device: string, requires_grad: boolean }
+local function complete(operation, options, like)
+  core.check_settings(operation, options, KEYS)
+  return {
+    dtype = check.setting(operation, options, "dtype", like and like.dtype or "float32"),
+    device = check.setting(operation, options, "device", like and like.device or "cpu"),
+    requires_grad = check.setting(operation, options, "requires_grad", false),
+  }
+end
+
+---Ones on the main diagonal, and zeros elsewhere.
+---@param rows integer
+---@param columns? integer as many as `rows`, unless given
+---@param options? table
+---@return tycho.Tensor
+function M.eye(rows, columns, options)
+  if type(columns) == "table" and options == nil then
+    columns, options = nil, columns
+  end
+  rows = check.count("eye", "the rows", rows)
+  columns = columns == nil and rows or check.count("eye", "the columns", columns)
+  options = complete("eye", options)
+  local place = { device = options.device }
+  return ty.tensor(ty.arange(rows, place):unsqueeze(2):eq(ty.arange(columns, place)), options)
+end
+
+---`count` evenly spaced values, from `first` to exactly `last`.
+---@param first number
+---@param last number
+---@param count integer
+---@param options? table
+---@return tycho.Tensor
+function M.linspace(first, last, count, options)
+  check.finite("linspace", "the first value", first)
+  check.finite("linspace", "the last value", last)
+  count, options = check.count("linspace", "the count", count), complete("linspace", options)
+  local steps, gaps = ty.arange(count, { dtype = "float64", device = options.device }), math.max(count - 1, 1)
+  local step = (last + 0.0 - first) / gaps
+  return ty.tensor(ty.where(steps:le(gaps / 2), first + steps * step, last - (gaps - steps) * step), options)
+end
+
+---@param x tycho.Tensor
+---@param value number|boolean
+---@param options? table
+---@return tycho.Tensor
+function M.full_like(x, value, options)
+  return ty.full(check.tensor("full_like", "x", x).shape, value, complete("full_like", options, x))
+end
+
+for _, maker in ipairs { "zeros", "ones", "rand", "randn" } do
+  local name = maker .. "_like"
+  ---@param x tycho.Tensor
+  ---@param options? table
+  ---@return tycho.Tensor
+  M[name] = function(x, options)
+    return ty[maker](check.tensor(name, "x", x).shape, complete(name, options, x))
+  end
+end
+
+return M

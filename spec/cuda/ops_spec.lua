@@ -1,0 +1,20 @@
+-- The op table on the device: the references that judge the CPU's values, and the CPU's own gradients.
+
+local check = require "spec.ops.check"
+local cuda = require "spec.support.cuda"
+local dtypes = require "spec.ops.dtypes"
+local rows = require "spec.ops.rows"
+local trial = require "spec.ops.trial"
+
+-- cuBLAS multiplies no integers.
+local FEWER_DTYPES = { MatMul = dtypes.FLOATS, Einsum = dtypes.FLOATS }
+
+describe("the op table on CUDA", function()
+  for _, row in ipairs(rows) do
+    local options = { device = cuda.DEVICE, dtypes = FEWER_DTYPES[row.op], most = cuda.simulated and trial.SMALL or nil }
+    cuda.it(row.name .. " gives its reference's values, and the CPU's gradients", function()
+      assert.is_true(check.values(row, options) > 0)
+      check.narrow_gradients(row, options)
+    end)
+  end
+end)

@@ -17,8 +17,8 @@ local PANEL = DEPTH * DEPTH
 ---@field columns integer likewise
 ---@field stages integer
 
--- A stage holds a's tile as rows of 128 bytes, and then b's as panels of 64 such rows. Each row has its chunks in another
--- order, so that the same chunk of eight rows covers every bank once. It is the layout that wgmma knows as the 128-byte
+-- A stage holds a's tile as rows of 128 bytes, and then b's as panels of 64 such rows. Each row has its chunks in
+-- another order, so that the same chunk of eight rows covers every bank once. wgmma knows this layout as the 128-byte
 -- swizzle.
 ---@param row any
 ---@param chunk any

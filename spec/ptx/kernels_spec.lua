@@ -60,7 +60,8 @@ describe("a built kernel", function()
     local inputs = { 0.25, 0.5, 1.5, 2.5, 3 }
     -- stylua: ignore
     for name, expected in pairs {
-      sqrt = math.sqrt, exp = math.exp, log = math.log, sin = math.sin, cos = math.cos, floor = math.floor, ceil = math.ceil,
+      sqrt = math.sqrt, exp = math.exp, log = math.log, sin = math.sin, cos = math.cos,
+      floor = math.floor, ceil = math.ceil,
       rsqrt = function(x) return x ^ -0.5 end,
       round = function(x) return x == 0.5 and 0 or x == 2.5 and 2 or math.floor(x + 0.5) end,
     } do
@@ -76,7 +77,9 @@ describe("a built kernel", function()
   cuda.it("compares, chooses and converts", function()
     local inputs = { -2.75, 0, 1 + 2 ^ -8, 0 / 0 }
     assert.same({ 1, 0, 1, 1 }, map("f32", "u32", inputs, function(x) return x:ne(0):to "u32" end))
-    assert.same({ 5, -1, -1, 5 }, map("f32", "s32", inputs, function(x, k) return k:where(x:ge(0) & ~x:gt(2), -1, 5) end))
+    assert.same({ 5, -1, -1, 5 }, map("f32", "s32", inputs, function(x, k)
+      return k:where(x:ge(0) & ~x:gt(2), -1, 5)
+    end))
     assert.same({ -2, 0, 1, 0 }, map("f32", "s32", inputs, function(x) return x:to "s32" end))
     assert.close({ -2.75, 0, 1, 0 / 0 }, map("f32", "f64", inputs, function(x) return x:to("bf16"):to "f64" end), 0)
     assert.same({ 0x3f800000 }, map("f32", "u32", { 1 }, function(x) return x:bitcast "u32" end))

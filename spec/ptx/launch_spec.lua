@@ -39,7 +39,7 @@ describe("launch", function()
       { "InvalidValue", "needs the setting blocks", { x, out, 2 }, { threads = 4 } },
       { "InvalidValue", "needs the setting threads", { x, out, 2 }, { blocks = 1 } },
       { "UnknownSetting", "blocks", { x, out, 2 }, { block = 1, threads = 4 } },
-      { "InvalidValue", "blocks along y must be from 0 to 65535", { x, out, 2 }, { blocks = { 1, 65536 }, threads = 4 } },
+      { "InvalidValue", "along y must be from 0 to 65535", { x, out, 2 }, { blocks = { 1, 65536 }, threads = 4 } },
       { "InvalidValue", "threads along x must be from 1 to 1024", { x, out, 2 }, { blocks = 1, threads = 0 } },
       { "InvalidValue", "1 to 3 axes", { x, out, 2 }, { blocks = { 1, 1, 1, 1 }, threads = 4 } },
     } do

@@ -25,7 +25,7 @@ describe("building", function()
     { "m:kernel('k', { 'x', 'ptr' })", "WrongType", "a name and a type" },
     { "m:kernel('k', { { 'x', 'ptr' }, { 'x', 'u32' } })", "InvalidValue", "two parameters are named x" },
     { "m:kernel('k', { { 'x', 'bfloat16*' } })", "InvalidValue", 'did you mean "bf16"' },
-    { "m:kernel('k', { { 'x', 'f16' } })", "WrongType", "x: parameter: expected u32, s32, u64, s64, f32 or f64, got f16" },
+    { "m:kernel('k', { { 'x', 'f16' } })", "WrongType", "expected u32, s32, u64, s64, f32 or f64, got f16" },
     { "m:kernel('k', { { 'x', 'ptr', align = 12 } })", "InvalidValue", "a power of two" },
     { "m:kernel('k', { { 'x', 'ptr', alignment = 16 } })", "UnknownSetting", "align" },
     { "m:kernel('k', {}, { threads = { 64, 32 } })", "InvalidValue", "at most 1024 threads, got 2048" },

@@ -13,7 +13,7 @@ describe("the simulator", function()
     words = driver:upload(("\0"):rep(256))
   end)
 
-  -- `out` is 256 written bytes, and `a` 256 unwritten. r9 is the thread's word of dynamic shared memory, and r8 the first.
+  -- `out` is 256 written bytes, and `a` 256 unwritten. r8 points to shared memory, and r9 to the thread's word there.
   local function launch(body, options)
     options = options or {}
     options[1], options[2] = words, options[2] or driver:allocate(256)
@@ -36,14 +36,12 @@ describe("the simulator", function()
   end
 
   it("names the kernel, line, instruction, block and thread of a fault, and then goes on working", function()
-    local body =
-      "mov.u32 r1, %ctaid.y; add.u32 r1, r1, t;\nmad.wide.u32 d0, r1, 4, out; st.global.b32 [d0], t; // a.lua:7"
-    assert.equal(
-      ("CUDA_ERROR_ILLEGAL_ADDRESS: kernel test: PTX line %d (st.global.b32, a.lua:7), block (0,1,0), thread (63,0,0): "):format(
-        Driver.FIRST_LINE + 1
-      ) .. "out-of-bounds write of 4 bytes at offset 256 of an allocation of 256 bytes",
-      driver:refusal("run", launch(body, { grid = { 1, 2 } }))
-    )
+    local body = "mov.u32 r1, %ctaid.y; add.u32 r1, r1, t;\n"
+      .. "mad.wide.u32 d0, r1, 4, out; st.global.b32 [d0], t; // a.lua:7"
+    local place = ("PTX line %d (st.global.b32, a.lua:7), block (0,1,0), thread (63,0,0)"):format(Driver.FIRST_LINE + 1)
+    local cause = "out-of-bounds write of 4 bytes at offset 256 of an allocation of 256 bytes"
+    local message = driver:refusal("run", launch(body, { grid = { 1, 2 } }))
+    assert.equal(("CUDA_ERROR_ILLEGAL_ADDRESS: kernel test: %s: %s"):format(place, cause), message)
     driver:run(launch(body))
     assert.equal(63, driver:take("i4", words, 64)[64])
   end)

@@ -50,7 +50,7 @@ static int buffer(lua_State *L) {
 // read(pointer, size?) gives the bytes there, by default up to a zero.
 static int read_bytes(lua_State *L) {
   const char *bytes = (const char *)word_at(L, 1);
-  luaL_argcheck(L, bytes, 1, "NULL");
+  if (!bytes) return luaL_argerror(L, 1, "NULL");
   lua_pushlstring(L, bytes, lua_isnoneornil(L, 2) ? strlen(bytes) : (size_t)luaL_checkinteger(L, 2));
   return 1;
 }

@@ -2,7 +2,7 @@
 -- and shares nothing with the simulator or the kernels. On a GPU the same specs check the tables.
 local Driver = require "spec.simulator.driver"
 
--- Where element i of a thread's fragment lies, from the lane's group (g = lane >> 2) and its place there (t = lane % 4).
+-- Where element i of a thread's fragment lies, for g = lane >> 2 and t = lane % 4.
 local function sums(g, t, i)
   return i < 2 and g or g + 8, t * 2 + (i & 1)
 end
@@ -11,7 +11,9 @@ end
 local SHAPES = {
   {
     name = "m16n8k16", m = 16, k = 16, types = { "f16", "bf16" },
-    a = function(g, t, i) return (i < 2 or (i >= 4 and i < 6)) and g or g + 8, t * 2 + (i & 1) + (i >= 4 and 8 or 0) end,
+    a = function(g, t, i)
+      return (i < 2 or (i >= 4 and i < 6)) and g or g + 8, t * 2 + (i & 1) + (i >= 4 and 8 or 0)
+    end,
     b = function(g, t, i) return t * 2 + (i & 1) + (i >= 2 and 8 or 0), g end,
   },
   {
@@ -31,7 +33,9 @@ local SHAPES = {
   },
   {
     name = "m16n8k32", m = 16, k = 32, types = { "s8", "u8" },
-    a = function(g, t, i) return (i < 4 or (i >= 8 and i < 12)) and g or g + 8, t * 4 + (i & 3) + (i >= 8 and 16 or 0) end,
+    a = function(g, t, i)
+      return (i < 4 or (i >= 8 and i < 12)) and g or g + 8, t * 4 + (i & 3) + (i >= 8 and 16 or 0)
+    end,
     b = function(g, t, i) return t * 4 + (i & 3) + (i >= 4 and 16 or 0), g end,
   },
   {

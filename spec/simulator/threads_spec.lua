@@ -28,7 +28,8 @@ describe("threads #cuda", function()
     { "shfl.sync.up.b32 r0, t, 3, 0, -1;", function(t) return t >= 3 and t - 3 or t end },
     { "shfl.sync.down.b32 r0, t, 3, 31, -1;", function(t) return t + 3 < 32 and t + 3 or t end },
     { "shfl.sync.idx.b32 r0, t, 10, 0x181f, -1;", function(t) return t // 8 * 8 + 2 end },
-    { "shfl.sync.down.b32 r1|p0, t, 1, 0x1c1f, -1; selp.b32 r0, r1, -1, p0;", function(t) return t % 4 < 3 and t + 1 or -1 end },
+    { "shfl.sync.down.b32 r1|p0, t, 1, 0x1c1f, -1; selp.b32 r0, r1, -1, p0;",
+      function(t) return t % 4 < 3 and t + 1 or -1 end },
     { "setp.lt.u32 p0, t, 5; vote.sync.ballot.b32 r0, !p0, -1;", function() return ~31 end },
     { "setp.eq.u32 p0, t, 5; vote.sync.any.pred p1, p0, -1; selp.b32 r0, 1, 2, p1;", function() return 1 end },
     { "setp.ne.u32 p0, t, 5; vote.sync.all.pred p1, p0, -1; selp.b32 r0, 1, 2, p1;", function() return 2 end },
@@ -98,7 +99,8 @@ describe("threads #cuda", function()
 
   it("hand data from one warp to another at a named barrier", function()
     local body = [[
-      mov.u32 r0, 0; and.b32 r1, t, 31; mov.u32 r2, dynamic; mad.lo.u32 r2, r1, 4, r2; setp.lt.u32 p0, t, 32; @p0 bra take;
+      mov.u32 r0, 0; and.b32 r1, t, 31; mov.u32 r2, dynamic; mad.lo.u32 r2, r1, 4, r2;
+      setp.lt.u32 p0, t, 32; @p0 bra take;
       st.shared.b32 [r2], t; bar.arrive 1, 64; bra done;
       take: bar.sync 1, 64; ld.shared.b32 r0, [r2];
       done:
@@ -161,7 +163,8 @@ describe("threads #cuda", function()
       .visible .entry test(.param .u64 p_out) {
         .reg .b32 t, r; .reg .b64 out;
         mov.u32 t, %tid.x;
-        { .param .b32 given; .param .b32 got; st.param.b32 [given], t; call (got), prime, (given); ld.param.b32 r, [got]; }
+        { .param .b32 given; .param .b32 got; st.param.b32 [given], t;
+          call (got), prime, (given); ld.param.b32 r, [got]; }
         ld.param.u64 out, [p_out]; mad.wide.u32 out, t, 4, out; st.global.b32 [out], r;
       }
     ]]

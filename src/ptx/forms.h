@@ -19,7 +19,8 @@
  *   $t $o    the types             $b  the type's bits     $m  the type as ld and st spell it
  *   $s       the address's space   $v  .v2, .v4 or none    $d  the type of the accumulator in group 0
  *   $c $n    the registers in group 0, and twice as many */
-typedef struct ty_ptx_form {
+typedef struct ty_ptx_form { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order that a row
+                                reads */
   const char *name;
   ty_ptx_types types; /* 0 when it has no type */
   const char *signature, *text;

@@ -11,8 +11,8 @@ typedef struct {
   sim_value_kind kind;
   sim_slot slot;       // a register, or the number of a label
   int width;           // of a register in bits; 0 for the sink and for special registers, which fit any type
-  sim_literal literal; // a number, or a variable's address
   sim_space space;     // of a variable
+  sim_literal literal; // a number, or a variable's address
   const sim_token *list; // the first name of a label table
 } sim_value;
 

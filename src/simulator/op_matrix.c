@@ -56,9 +56,9 @@ static bool run_mma(sim_warp *warp, const sim_instruction *in) {
   const struct shape *shape = &shapes[in->mode];
   int down = shape->m / TILE;
   int width = ROW_BYTES * 8 / in->type->bits;
-  double a[MOST_M][MOST_K];
-  double b[MOST_K][N];
-  double sums[MOST_M][N];
+  double a[MOST_M][MOST_K] = {{0}};
+  double b[MOST_K][N] = {{0}};
+  double sums[MOST_M][N] = {{0}};
   for (int across = 0, k = 0; k < shape->k; across++, k += width) {
     read_tile(sim_read(warp, in->src[FIRST_B + across]), in->other, b[k], 1, N);
     for (int i = 0, row = 0; i < down; i++, row += TILE) {
@@ -96,7 +96,7 @@ static void write_tile(sim_warp *warp, sim_slot slot, uint16_t tile[TILE][TILE],
 // Lane 8 * i + r gives the address of row r of tile i.
 static bool run_ldmatrix(sim_warp *warp, const sim_instruction *in) {
   if (!ty_sim_whole_warp(warp)) return false;
-  uint16_t tiles[4][TILE][TILE];
+  uint16_t tiles[4][TILE][TILE] = {{{0}}};
   for (int lane = 0; lane < in->count * TILE; lane++) {
     uint64_t address = sim_address(warp, in, 0, lane);
     if (in->space == SIM_GENERIC && address >> SIM_SPACE_SHIFT != SIM_SHARED) {

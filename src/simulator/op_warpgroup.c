@@ -98,7 +98,7 @@ static bool run_product(sim_warp *warp, const sim_instruction *in) {
   if (!ty_sim_whole_warp(warp)) return false;
   if ((warp->index / WARPS + 1) * WARPS * SIM_LANES > warp->block->threads)
     return ty_sim_fault(warp, 0, ty_sim_fail(SIM_LAUNCH_FAILED, "wgmma needs a whole group of four warps"));
-  float a[K][MOST_N], b[K][MOST_N];
+  float a[K][MOST_N] = {{0}}, b[K][MOST_N] = {{0}};
   double products[ROWS][MOST_N];
   if (in->mode & A_IN_REGISTERS) {
     read_registers(warp, in, a);

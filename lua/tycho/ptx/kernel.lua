@@ -14,6 +14,18 @@ local ir = require "tycho.ptx.ir"
 ---@field block tycho.ptx.Axes the block's place in the grid, from 0
 ---@field blocks tycho.ptx.Axes the size of the grid
 ---@field lane tycho.ptx.Value the thread's place in its warp, from 0
+---@field any fun(self: tycho.ptx.Kernel, condition: tycho.ptx.Value): tycho.ptx.Value
+---@field all fun(self: tycho.ptx.Kernel, condition: tycho.ptx.Value): tycho.ptx.Value
+---@field ballot fun(self: tycho.ptx.Kernel, condition: tycho.ptx.Value): tycho.ptx.Value
+---@field barrier fun(self: tycho.ptx.Kernel)
+---@field warp_barrier fun(self: tycho.ptx.Kernel)
+---@field fence fun(self: tycho.ptx.Kernel)
+---@field proxy_fence fun(self: tycho.ptx.Kernel)
+---@field cp_async_commit fun(self: tycho.ptx.Kernel)
+---@field wgmma_fence fun(self: tycho.ptx.Kernel)
+---@field wgmma_commit fun(self: tycho.ptx.Kernel)
+---@field cp_async_wait fun(self: tycho.ptx.Kernel, pending?: integer)
+---@field wgmma_wait fun(self: tycho.ptx.Kernel, pending?: integer)
 ---@field module userdata
 ---@field index integer
 ---@field loops integer[] the labels after the loops that are open, innermost last
@@ -53,7 +65,7 @@ function Kernel.new(module, index, name)
 end
 
 ---A register that `set` can change: `k:reg("f32", 0)`, or `k:reg(x)` for one that starts as a value or pointer.
----@param what string|tycho.ptx.Value|tycho.ptx.Pointer
+---@param what any a type, a value or a pointer
 ---@param initial? tycho.ptx.Operand
 ---@return any
 function methods:reg(what, initial)
@@ -64,7 +76,7 @@ function methods:reg(what, initial)
   elseif type(what) ~= "string" then
     ir.refuse("reg", "the argument", "a type, a value or a pointer", what)
   end
-  local register = ir.register(self, what --[[@as string]])
+  local register = ir.register(self, what)
   register.assignable = true
   if initial ~= nil then
     register:set(initial)

@@ -167,7 +167,7 @@ end
 
 ---Starts `d = a * b + d` across four warps, for `a` of 64 by 16 and `b` of 16 by the columns of `d`. Both are
 ---descriptors of matrices whose inner axis is contiguous, unless they are marked as transposed.
----@param settings { d: table, a: tycho.ptx.Value, b: tycho.ptx.Value, type: string, transpose_a?: boolean, transpose_b?: boolean }
+---@param settings { d: table, a: table, b: table, type: string, transpose_a?: boolean, transpose_b?: boolean }
 function methods:wgmma(settings)
   check_argument("wgmma", settings, { "d", "a", "b", "type", "transpose_a", "transpose_b" })
   ir.choose("wgmma", "type", settings.type, { f16 = true, bf16 = true })

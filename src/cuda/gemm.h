@@ -4,8 +4,6 @@
 
 #include "cuda/device.h"
 
-#define TY_CUDA_BIAS_ALIGNMENT 16 /* bytes */
-
 /* Row-major matrices on the device. Strides are in elements. */
 typedef struct ty_cuda_matrix {
   const void *data;

@@ -3,6 +3,8 @@
 #include "cuda/steps.h"
 #include "cuda/tables.h"
 
+enum { BIAS_ALIGNMENT = 16 };
+
 /* Describes a [rows, columns] matrix to cuBLAS, which needs one stride of 1 and lines that do not overlap. */
 static bool fits(const void *data, int64_t rows, int64_t columns, int64_t row_stride, int64_t column_stride,
                  ty_cuda_matrix *matrix) {
@@ -96,6 +98,12 @@ static ty_status run_mat_mul(const ty_call *call) {
   return ty_cuda_gemm(call->device, &p);
 }
 
+/* Whether cuBLAS is sure to have a kernel that adds this bias. */
+static bool fuses(const ty_tensor *bias, const ty_cuda_product *p) {
+  return bias->dense && (uintptr_t)bias->data % BIAS_ALIGNMENT == 0 && bias->dtype != TY_FLOAT64 &&
+         p->n > 1 && p->k > 1;
+}
+
 static ty_status run_linear(const ty_call *call) {
   const ty_tensor *out = call->outputs[0], *bias = ty_input(call, 2);
   ty_tensor *weight = call->inputs[1];
@@ -104,8 +112,7 @@ static ty_status run_linear(const ty_call *call) {
   TY_TRY(as_rows(call, call->inputs[0], &p.a));
   TY_TRY(as_rows(call, weight, &p.b));
   p.b = transposed(p.b);
-  if (bias && bias->dense && (uintptr_t)bias->data % TY_CUDA_BIAS_ALIGNMENT == 0 &&
-      out->dtype != TY_FLOAT64) {
+  if (bias && fuses(bias, &p)) {
     p.bias = bias->data;
   } else if (bias) {
     TY_TRY(ty_cuda_copy(out, bias));

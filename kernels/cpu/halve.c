@@ -31,32 +31,45 @@ TY_INLINE ty_vf greatest_of_blocks(ty_vf top, ty_vf bottom) {
   return ty_vlarger(columns, TY_VSWAP(columns, 1));
 }
 
-static void forward(float *y, const float *x, int64_t rows, int64_t width) {
+TY_INLINE ty_vf mean_of_blocks(ty_vf top, ty_vf bottom) {
+  ty_vf columns = top * 0.25f + bottom * 0.25f;
+  return columns + TY_VSWAP(columns, 1);
+}
+
+static void forward(float *y, const float *x, int64_t rows, int64_t width, bool averages) {
   for (; rows > 0; rows--, x += 2 * width, y += width / 2) {
     EACH_OVERLAPPING(at, left, width, {
-      ty_vf most = greatest_of_blocks(ty_vget(x, at, left), ty_vget(x + width, at, left));
-      most = __builtin_shufflevector(most, most, EVEN_LANES, EVEN_LANES);
+      ty_vf top = ty_vget(x, at, left), bottom = ty_vget(x + width, at, left);
+      ty_vf pooled = averages ? mean_of_blocks(top, bottom) : greatest_of_blocks(top, bottom);
+      pooled = __builtin_shufflevector(pooled, pooled, EVEN_LANES, EVEN_LANES);
       if (left == TY_LANES)
-        memcpy(y + at / 2, &most, sizeof most / 2);
+        memcpy(y + at / 2, &pooled, sizeof pooled / 2);
       else
-        ty_vstore_tail(y, most, left / 2);
+        ty_vstore_tail(y, pooled, left / 2);
     })
   }
 }
 
+/* Sets `shares` to the gradients of `top` and `bottom`, from those of their blocks. */
+TY_INLINE void route(ty_vf *shares, ty_vf g, ty_vf top, ty_vf bottom) {
+  ty_vf most = greatest_of_blocks(top, bottom);
+  ty_vi in_top = (top == most) | ty_vis_nan(top), in_bottom = (bottom == most) | ty_vis_nan(bottom);
+  ty_vi beside_top = TY_VSWAP(in_top, 1), beside_bottom = TY_VSWAP(in_bottom, 1), right = -(ty_vlanes() & 1);
+  shares[0] = ty_vkeep(in_top & ~(beside_top & right), g);
+  shares[1] = ty_vkeep(in_bottom & ~(in_top | beside_top | (beside_bottom & right)), g);
+}
+
 static void backward(float *dx, const float *dy, const float *x, int64_t rows, int64_t width) {
-  ty_vi right = -(ty_vlanes() & 1);
-  for (; rows > 0; rows--, x += 2 * width, dx += 2 * width, dy += width / 2) {
+  for (int64_t top = 0; top < 2 * rows * width; top += 2 * width, dy += width / 2) {
     EACH_OVERLAPPING(at, left, width, {
-      ty_vf top = ty_vget(x, at, left), bottom = ty_vget(x + width, at, left),
-            most = greatest_of_blocks(top, bottom);
-      ty_vi in_top = (top == most) | ty_vis_nan(top), in_bottom = (bottom == most) | ty_vis_nan(bottom);
-      ty_vi beside_top = TY_VSWAP(in_top, 1), beside_bottom = TY_VSWAP(in_bottom, 1);
-      ty_vf g = ty_vget(dy, at / 2, left / 2);
+      ty_vf g = ty_vget(dy, at / 2, left / 2), shares[2];
       g = __builtin_shufflevector(g, g, EACH_TWICE);
-      ty_vput(dx, at, ty_vkeep(in_top & ~(beside_top & right), g), left);
-      ty_vput(dx + width, at, ty_vkeep(in_bottom & ~(in_top | beside_top | (beside_bottom & right)), g),
-              left);
+      if (x)
+        route(shares, g, ty_vget(x, top + at, left), ty_vget(x, top + width + at, left));
+      else
+        shares[0] = shares[1] = g * 0.25f;
+      ty_vput(dx, top + at, shares[0], left);
+      ty_vput(dx, top + width + at, shares[1], left);
     })
   }
 }

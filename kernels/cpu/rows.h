@@ -22,6 +22,8 @@ typedef struct ty_affine {
 typedef struct ty_row_kernels {
   void (*softmax)(void *y, const void *x, int64_t n);
   void (*log_softmax)(void *y, const void *x, int64_t n);
+  void (*softmax_grad)(void *dx, const void *dy, const void *y, int64_t n);
+  void (*log_softmax_grad)(void *dx, const void *dy, const void *y, int64_t n);
   /* log(sum(exp(x - greatest))), and in `*greatest` the greatest of x. */
   double (*log_sum_exp)(const void *x, int64_t n, double *greatest);
   /* dx = scale (exp(x - lse) - 1 at `target`). */
@@ -35,7 +37,7 @@ typedef struct ty_row_kernels {
   /* The parts of a normalisation whose statistics span many rows. */
   double (*sum)(const void *x, int64_t n);
   double (*deviation)(const void *x, int64_t n, double centre); /* the sum of (x - centre)^2 */
-  /* Adds the sum of dy to sums[0], and that of dy (x - centre) to sums[1]. */
+  /* Sets sums[0] to the sum of dy, and sums[1] to that of dy (x - centre). */
   void (*correlate)(double *sums, const void *dy, const void *x, int64_t n, double centre);
   void (*affine)(void *y, const void *x, const void *other /* may be NULL */, int64_t n, const ty_affine *f);
 } ty_row_kernels;

@@ -116,8 +116,8 @@ static void correlate(double *sums, const void *dy, const void *x, int64_t n, do
     sum += g;
     along += g * (ty_vget(x, at, left) - (ty_real)centre);
   });
-  sums[0] += ty_vsum(sum);
-  sums[1] += ty_vsum(along);
+  sums[0] = ty_vsum(sum);
+  sums[1] = ty_vsum(along);
 }
 
 static void affine(void *y, const void *x, const void *other, int64_t n, const ty_affine *f) {
@@ -129,8 +129,21 @@ static void affine(void *y, const void *x, const void *other, int64_t n, const t
   });
 }
 
+static void softmax_grad(void *dx, const void *dy, const void *y, int64_t n) {
+  double sums[2];
+  correlate(sums, dy, y, n, 0);
+  TY_EACH_VECTOR(at, left, n,
+                 ty_vput(dx, at, (ty_vget(dy, at, left) - (ty_real)sums[1]) * ty_vget(y, at, left), left));
+}
+
+static void log_softmax_grad(void *dx, const void *dy, const void *y, int64_t n) {
+  ty_real total = (ty_real)sum_of(dy, n);
+  TY_EACH_VECTOR(at, left, n,
+                 ty_vput(dx, at, ty_vget(dy, at, left) - ty_vexp(ty_vget(y, at, left)) * total, left));
+}
+
 #define ROW_KERNELS \
   { \
-    softmax, log_softmax, log_sum_exp, cross_entropy_grad, norm, norm_grad, sum_of, deviation, correlate, \
-        affine \
+    softmax, log_softmax, softmax_grad, log_softmax_grad, log_sum_exp, cross_entropy_grad, norm, norm_grad, \
+        sum_of, deviation, correlate, affine \
   }

@@ -100,12 +100,12 @@ static void pool_plane(const pooling *job, int64_t plane) {
 
 static void halve_planes(const pooling *job, int64_t first, int64_t count) {
   int64_t rows = job->axes[1].out, width = job->axes[2].in, start = first * 2 * rows * width;
-  const float *x = (const float *)job->x->data + start;
+  const float *x = job->x ? (const float *)job->x->data + start : NULL;
   float *y = (float *)job->y->data + start / 4;
   if (job->dx)
     job->halve->backward((float *)job->dx->data + start, y, x, count * rows, width);
   else
-    job->halve->forward(y, x, count * rows, width);
+    job->halve->forward(y, x, count * rows, width, job->averages);
 }
 
 static void run_task(void *arg, int64_t task, int thread) {
@@ -137,8 +137,7 @@ static ty_status run(const ty_call *call, pooling *job, const ty_tensor *large) 
   job->counts_padding = job->averages && call->attrs[TY_POOL_COUNT_PADDING].i;
   job->planes = large->shape[0] * large->shape[1];
   job->per_task = ty_ceil_div(TY_GRAIN, large->numel / job->planes);
-  if (!job->averages && large->dtype == TY_FLOAT32 && window.rank == 2 && halves(&job->axes[1]) &&
-      halves(&job->axes[2]))
+  if (large->dtype == TY_FLOAT32 && window.rank == 2 && halves(&job->axes[1]) && halves(&job->axes[2]))
     job->halve = ty_halve(ty_cpu_isa(call->device));
   ty_parallel(call->ctx, ty_ceil_div(job->planes, job->per_task), run_task, job);
   ty_cpu_copy(call->outputs[0], job->dx ? job->dx : job->y);

@@ -11,7 +11,7 @@ extern const ty_provider ty_cpu_provider;
 /* X(name) stands for the kernel table `ty_cpu_<name>_kernels`, which src/cpu/<name>.c defines. */
 /* clang-format off */
 #define TY_CPU_FAMILIES(X) \
-  X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) X(pooling) X(batch_norm) X(dropout) \
+  X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) X(pooling) X(channel_norm) X(dropout) \
   X(matrix) X(attention) X(orthogonalize) X(conv) \
   X(optimizer) \
   X(order) \

@@ -11,14 +11,33 @@ static void log_softmax_line(const void *kernels, const ty_line *line) {
   ((const ty_row_kernels *)kernels)->log_softmax(line->out, line->in[0], line->length);
 }
 
-static ty_status softmax(const ty_call *call) {
+static void softmax_grad_line(const void *kernels, const ty_line *line) {
+  ((const ty_row_kernels *)kernels)->softmax_grad(line->out, line->in[0], line->in[1], line->length);
+}
+
+static void log_softmax_grad_line(const void *kernels, const ty_line *line) {
+  ((const ty_row_kernels *)kernels)->log_softmax_grad(line->out, line->in[0], line->in[1], line->length);
+}
+
+/* An entry's detail holds its visitor. */
+#define VISITOR(function) (&(const ty_lines){.visit = (function)})
+
+static ty_status along_axis(const ty_call *call) {
+  const ty_lines *visitor = ty_kernel_of(call)->detail;
   const ty_tensor *x = call->inputs[0];
-  return ty_visit_lines(call,
-                        &(ty_lines){.out = call->outputs[0],
-                                    .in = {x},
-                                    .axis = ty_axis_attr(call, 0),
-                                    .visit = call->op == &ty_op_softmax ? softmax_line : log_softmax_line,
-                                    .arg = ty_row_kernels_of(x)});
+  ty_lines lines = {call->outputs[0],
+                    {x, ty_input(call, 1)},
+                    ty_axis_attr(call, 0),
+                    .visit = visitor->visit,
+                    .arg = ty_row_kernels_of(x)};
+  return ty_visit_lines(call, &lines);
+}
+
+/* Where lines would have to be gathered from far apart, the composite is faster. */
+static bool has_near_lines(const ty_call *call) {
+  const ty_tensor *x = call->inputs[0];
+  int axis = ty_axis_attr(call, 0);
+  return ty_dim_product(x->shape + axis + 1, x->rank - axis - 1) < 16;
 }
 
 typedef struct loss {
@@ -111,8 +130,10 @@ static ty_status cross_entropy_grad(const ty_call *call) {
 }
 
 const ty_kernel ty_cpu_softmax_kernels[] = {
-    {&ty_op_softmax, softmax},
-    {&ty_op_log_softmax, softmax},
+    {&ty_op_softmax, along_axis, 0, has_near_lines, VISITOR(softmax_line)},
+    {&ty_op_log_softmax, along_axis, 0, has_near_lines, VISITOR(log_softmax_line)},
+    {&ty_op_softmax_grad, along_axis, 0, has_near_lines, VISITOR(softmax_grad_line)},
+    {&ty_op_log_softmax_grad, along_axis, 0, has_near_lines, VISITOR(log_softmax_grad_line)},
     {&ty_op_cross_entropy, cross_entropy},
     {&ty_op_cross_entropy_grad, cross_entropy_grad},
     {0},

@@ -16,7 +16,7 @@
   X(reduce_sum) X(reduce_mean) X(reduce_max) X(reduce_min) X(arg_max) X(arg_min) \
   X(reduce_sum_1) X(reduce_mean_1) X(reduce_max_1) X(reduce_min_1) \
   /* softmax.c */ \
-  X(softmax) X(log_softmax) X(softmax_1) X(log_softmax_1) \
+  X(softmax) X(log_softmax) X(softmax_grad) X(log_softmax_grad) X(softmax_1) X(log_softmax_1) \
   /* reshape.c */ \
   X(identity) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
   /* slice.c */ \
@@ -37,8 +37,8 @@
   X(conv) X(conv_grad) \
   /* norm.c */ \
   X(layer_norm) X(layer_norm_grad) X(rms_norm) X(rms_norm_grad) \
-  /* batch_norm.c */ \
-  X(batch_norm) X(batch_norm_grad) \
+  /* channel_norm.c */ \
+  X(batch_norm) X(batch_norm_grad) X(group_norm) X(group_norm_grad) \
   /* dropout.c */ \
   X(dropout) \
   /* pooling.c */ \

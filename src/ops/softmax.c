@@ -22,16 +22,26 @@ static void softmax_composite(ty_builder *b, const ty_call *call, ty_tensor **ou
   outputs[0] = ty_emit_cast(b, y, call->inputs[0]->dtype);
 }
 
-static void softmax_gradient(ty_builder *b, const ty_backward *back) {
-  ty_tensor *g = widened(b, back->output_grads[0]), *y = widened(b, back->forward.outputs[0]);
-  ty_tensor *expected = sum_along(b, &back->forward, TY_EMIT(b, mul, g, y));
-  back->input_grads[0] = TY_EMIT(b, mul, y, TY_EMIT(b, sub, g, expected));
+static ty_status softmax_grad_shape(const ty_call *call, ty_spec *outputs) {
+  TY_TRY(softmax_shape(call, outputs));
+  return ty_expect_shape(call, 1, outputs->shape, outputs->rank);
 }
 
-static void log_softmax_gradient(ty_builder *b, const ty_backward *back) {
-  ty_tensor *g = widened(b, back->output_grads[0]), *y = widened(b, back->forward.outputs[0]);
-  ty_tensor *total = sum_along(b, &back->forward, g);
-  back->input_grads[0] = TY_EMIT(b, sub, g, TY_EMIT(b, mul, TY_EMIT(b, exp, y), total));
+static void softmax_grad_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *g = widened(b, call->inputs[0]), *y = widened(b, call->inputs[1]), *dx = NULL;
+  if (call->op == &ty_op_softmax_grad) {
+    dx = TY_EMIT(b, mul, y, TY_EMIT(b, sub, g, sum_along(b, call, TY_EMIT(b, mul, g, y))));
+  } else {
+    ty_tensor *total = sum_along(b, call, g);
+    dx = TY_EMIT(b, sub, g, TY_EMIT(b, mul, TY_EMIT(b, exp, y), total));
+  }
+  outputs[0] = ty_emit_cast(b, dx, call->inputs[0]->dtype);
+}
+
+static void softmax_gradient(ty_builder *b, const ty_backward *back) {
+  const ty_call *call = &back->forward;
+  const ty_op *op = call->op == &ty_op_softmax ? &ty_op_softmax_grad : &ty_op_log_softmax_grad;
+  back->input_grads[0] = ty_emit(b, op, call->attrs, 1, TY_TENSORS(back->output_grads[0], call->outputs[0]));
 }
 
 /* Before opset 13, the axis and all those after it count as one. */
@@ -56,7 +66,7 @@ SOFTMAX_OP(softmax, "Softmax", 13, .doc = "exp(x) divided by its sum along an ax
            TY_ATTR_RULES(last_axis), .composite = softmax_composite, .gradient = softmax_gradient);
 
 SOFTMAX_OP(log_softmax, "LogSoftmax", 13, .doc = "The logarithm of Softmax, without its underflow.",
-           TY_ATTR_RULES(last_axis), .composite = softmax_composite, .gradient = log_softmax_gradient);
+           TY_ATTR_RULES(last_axis), .composite = softmax_composite, .gradient = softmax_gradient);
 
 SOFTMAX_OP(softmax_1, "Softmax", 1, .until = 12, .doc = "Softmax over an axis and all those after it.",
            TY_ATTR_RULES(second_axis), .composite = old_composite);
@@ -64,3 +74,11 @@ SOFTMAX_OP(softmax_1, "Softmax", 1, .until = 12, .doc = "Softmax over an axis an
 SOFTMAX_OP(log_softmax_1, "LogSoftmax", 1, .until = 12,
            .doc = "LogSoftmax over an axis and all those after it.", TY_ATTR_RULES(second_axis),
            .composite = old_composite);
+
+#define GRAD_OP(c_name, op_type) \
+  TY_OWN_OP(c_name, op_type "Grad", .doc = "The gradient of " op_type ", from its output.", \
+            .inputs = {{"grad", TY_FLOATS, TY_IN_T}, {"output", TY_FLOATS, TY_IN_T}}, .n_outputs = 1, \
+            TY_ATTR_RULES(last_axis), .shape = softmax_grad_shape, .composite = softmax_grad_composite)
+
+GRAD_OP(softmax_grad, "Softmax");
+GRAD_OP(log_softmax_grad, "LogSoftmax");

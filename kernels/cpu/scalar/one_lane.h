@@ -22,6 +22,7 @@ typedef double ty_vf;
 #define ty_vmax fmax
 #define ty_vsum(v) (v)
 #define ty_vgreatest(v) (v)
+#define ty_vexp exp
 #define ty_vexp_nonpositive exp
 #define ty_vpad(v, n, filler) (v)
 #define ty_vget(array, at, n) (((const double *)(array))[at])

@@ -8,7 +8,7 @@ local ty = core.public
 local M = {}
 
 local BATCH_KEYS, GROUP_KEYS = { "training", "momentum", "eps" }, { "eps" }
-local BATCH_NORM = { domain = "tycho", outputs = 3 }
+local WITH_STATISTICS = { domain = "tycho", outputs = 3 }
 
 ---@param operation string
 ---@param x tycho.Tensor
@@ -38,13 +38,15 @@ local function along_channels(values, rank)
   return values
 end
 
----@param y tycho.Tensor [batch, channels, ...]
----@param scale tycho.Tensor?
----@param shift tycho.Tensor?
----@return tycho.Tensor
-local function scale_and_shift(y, scale, shift)
-  y = scale and y * along_channels(scale, #y.shape) or y
-  return shift and y + along_channels(shift, #y.shape) or y
+---@param operation string
+---@param settings table?
+---@return number
+local function epsilon(operation, settings)
+  local eps = check.finite(operation, "eps", check.setting(operation, settings, "eps", 1e-5))
+  if eps < 0 then
+    check.refuse("InvalidValue", operation, "eps", "at least 0", eps)
+  end
+  return eps
 end
 
 ---While training, it uses the batch's statistics, and moves the running ones toward them by `momentum`. Otherwise it
@@ -63,24 +65,26 @@ function M.batch_norm(x, running_mean, running_var, weight, bias, settings)
   core.check_settings(name, settings, BATCH_KEYS)
   local training = check.setting(name, settings, "training", false)
   local momentum = check.fraction(name, "momentum", check.setting(name, settings, "momentum", 0.1))
-  local eps = check.finite(name, "eps", check.setting(name, settings, "eps", 1e-5))
-  if eps < 0 then
-    check.refuse("InvalidValue", name, "eps", "at least 0", eps)
-  end
+  local eps = epsilon(name, settings)
   if running_mean or running_var or not training then
     running_mean = check.tensor(name, "running_mean", running_mean)
     running_var = check.tensor(name, "running_var", running_var)
   end
   if running_mean and running_var and not training then
     local scale = (weight or 1) / (running_var + eps):sqrt()
-    return scale_and_shift(x, scale, (bias or 0) - running_mean * scale)
+    return x * along_channels(scale, #shape) + along_channels((bias or 0) - running_mean * scale, #shape)
   end
 
   local count = x:numel() // math.max(shape[2], 1)
   if count < 2 then
     check.refuse_shape(name, "x", "a batch with more than one value in each channel while training", x)
   end
-  local y, mean, variance = ty.op("BatchNorm", { x, weight or false, bias or false }, { epsilon = eps }, BATCH_NORM)
+  local y, mean, variance = ty.op(
+    "BatchNorm",
+    { x, weight or false, bias or false },
+    { epsilon = eps },
+    WITH_STATISTICS
+  )
   if running_mean and running_var then
     local _ <close> = ty.no_grad()
     -- Both are computed before either is stored, so that a failure changes neither.
@@ -103,8 +107,8 @@ function M.group_norm(x, groups, weight, bias, settings)
   local shape = check_channels("group_norm", x, "weight", weight, "bias", bias)
   groups = check.divisor("group_norm", "groups", groups, "the channels", shape[2])
   core.check_settings("group_norm", settings, GROUP_KEYS)
-  local rows = x:reshape { shape[1] * groups, x:numel() // math.max(shape[1] * groups, 1) }
-  return scale_and_shift(ty.layer_norm(rows, nil, nil, settings):reshape(shape), weight, bias)
+  local attributes = { num_groups = groups, epsilon = epsilon("group_norm", settings) }
+  return (ty.op("GroupNorm", { x, weight or false, bias or false }, attributes, WITH_STATISTICS))
 end
 
 return M

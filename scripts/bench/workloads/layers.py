@@ -41,4 +41,6 @@ def run(bench: Bench) -> None:
                 bench.agree(y.eq(0).float().mean(), forward(layer, x).eq(0).float().mean(), 0.01)
             else:
                 bench.agree(y, forward(layer, x), 1e-4)
-            bench.race(f"layers, {name}, {list(shape)}", ours, {"PyTorch": partial(step, layer, x, ours.results["seed"])})
+            bench.race(
+                f"layers, {name}, {list(shape)}", ours, {"PyTorch": partial(step, layer, x, ours.results["seed"])}
+            )

@@ -1,4 +1,4 @@
--- The layers of a convnet other than convolution: pooling, batch norm and dropout.
+-- The layers of a convnet other than convolution: pooling, batch and group norm, and dropout.
 
 local array = require "spec.ops.array"
 local dtypes = require "spec.ops.dtypes"
@@ -140,89 +140,120 @@ local awkward = input.values(
   { shape = { 1, 1, 2, 8 } }
 )
 max_cases[#max_cases + 1] = { awkward, attrs = HALVE, dtypes = dtypes.FLOATS, smooth = false }
-max_grads[#max_grads + 1] = { x { 1, 1, 1, 4 }, awkward, attrs = HALVE }
+max_grads[#max_grads + 1] = { x { 1, 1, 1, 4 }, awkward, attrs = HALVE, smooth = false }
 
 local COUNTING = { kernel_shape = { 3 }, strides = { 2 }, pads = { 1, 1 }, ceil_mode = 1, count_include_pad = 1 }
 average_cases[#average_cases + 1] = { x { 1, 2, 6 }, attrs = COUNTING }
 average_grads[#average_grads + 1] = { x { 1, 2, 4 }, input.ints { 1, 2, 6 }, attrs = COUNTING }
 
--- The array of `element(value, channel, position)` for each element of [batch, channels, ...].
-local function by_channel(a, element)
-  return array.build(a.shape, function(index, position)
-    return element(a.data[position], index[2], position)
+-- Calls `visit(position, channel, set)` for each element of [batch, channels, ...]. A set shares its statistics.
+local function each_element(attrs, a, visit)
+  local groups = attrs.num_groups
+  array.each(a.shape, function(index, position)
+    local channel = index[2]
+    visit(position, channel, groups and (index[1] - 1) * groups + (channel - 1) * groups // a.shape[2] + 1 or channel)
   end)
 end
 
-local function channel_sums(a, term, divisor)
-  local sums = array.full({ a.shape[2] }, 0)
-  by_channel(a, function(value, c, position)
-    sums.data[c] = sums.data[c] + term(value, c, position)
-    return 0
+local function elements(attrs, a, element)
+  local result = array.full(a.shape, 0)
+  each_element(attrs, a, function(position, ...)
+    result.data[position] = element(position, ...)
   end)
-  return map(function(sum)
-    return sum / divisor
-  end, sums)
+  return result
 end
 
-local function itself(value)
-  return value
-end
-
-local function count_of(a)
-  return a.shape[1] * array.count(a.shape, 3)
-end
-
-local function batch_norm(attrs, a, weight, bias)
-  local mean = channel_sums(a, itself, count_of(a))
-  local variance = channel_sums(a, function(value, c)
-    return (value - mean.data[c]) ^ 2
-  end, count_of(a))
-  local y = by_channel(a, function(value, c)
-    local z = (value - mean.data[c]) / math.sqrt(variance.data[c] + (attrs.epsilon or 1e-5))
-    return z * (weight and weight.data[c] or 1) + (bias and bias.data[c] or 0)
+local function set_means(attrs, a)
+  local means = array.full(attrs.num_groups and { a.shape[1], attrs.num_groups } or { a.shape[2] }, 0, "wide")
+  each_element(attrs, a, function(position, _, set)
+    means.data[set] = means.data[set] + a.data[position]
   end)
-  return y, array.as("wide", mean), array.as("wide", variance)
-end
-
-local function batch_norm_grad(attrs, grad, a, weight, mean, variance)
-  local function rstd(c)
-    return 1 / math.sqrt(variance.data[c] + (attrs.epsilon or 1e-5))
+  for set, sum in ipairs(means.data) do
+    means.data[set] = sum / (#a.data / #means.data)
   end
-  local z = by_channel(a, function(value, c)
-    return (value - mean.data[c]) * rstd(c)
+  return means
+end
+
+local function channel_sums(a)
+  local sums = array.full({ a.shape[2] }, 0)
+  each_element({}, a, function(position, channel)
+    sums.data[channel] = sums.data[channel] + a.data[position]
   end)
-  local of_bias = channel_sums(grad, itself, 1)
-  local of_weight = channel_sums(grad, function(g, _, position)
-    return g * z.data[position]
-  end, 1)
-  return by_channel(grad, function(g, c, position)
-    local shared = (of_bias.data[c] + z.data[position] * of_weight.data[c]) / count_of(a)
-    return (g - shared) * rstd(c) * (weight and weight.data[c] or 1)
-  end),
-    of_weight,
-    of_bias
+  return sums
+end
+
+local function times(a, b)
+  return a * b
+end
+
+local function standardised(attrs, a, mean, variance)
+  return elements(attrs, a, function(position, _, set)
+    return (a.data[position] - mean.data[set]) / math.sqrt(variance.data[set] + (attrs.epsilon or 1e-5))
+  end)
+end
+
+local function affine(a, weight, bias)
+  return elements({}, a, function(position, channel)
+    return a.data[position] * (weight and weight.data[channel] or 1) + (bias and bias.data[channel] or 0)
+  end)
+end
+
+local function norm(attrs, a, weight, bias)
+  local mean = set_means(attrs, a)
+  local squares = elements(attrs, a, function(position, _, set)
+    return (a.data[position] - mean.data[set]) ^ 2
+  end)
+  local variance = set_means(attrs, squares)
+  return affine(standardised(attrs, a, mean, variance), weight, bias), mean, variance
+end
+
+local function norm_grad(attrs, grad, a, weight, mean, variance)
+  local z, g = standardised(attrs, a, mean, variance), affine(grad, weight)
+  local along = set_means(attrs, map(times, g, z))
+  local across = elements(attrs, a, function(position, _, set)
+    return g.data[position] - z.data[position] * along.data[set]
+  end)
+  return standardised(attrs, across, set_means(attrs, g), variance),
+    channel_sums(map(times, grad, z)),
+    channel_sums(grad)
 end
 
 local function statistic(output)
   return input.derived(function(attrs, _, a)
-    return (select(output, batch_norm(attrs, a)))
+    return (select(output, norm(attrs, a)))
   end, { dtype = "wide" })
 end
 
-local norms, norm_grads = {}, {}
-for i, shape in ipairs {
-  { 2, 2, 3, 3 },
-  { 2, 2, 9 },
-  { 5, 3 },
-  { 3, 2, 2 },
-  { 2, 0, 9 },
-  { 3, 5, 67 },
-  { 4, 11, 28, 28 },
-} do
-  local weight, attrs = i ~= 2 and x { shape[2] }, { epsilon = #shape == 2 and 0.1 or nil }
-  norms[i] = { x(shape), weight, weight, attrs = attrs }
-  norm_grads[i] = { x(shape), x(shape), weight, statistic(2), statistic(3), attrs = attrs }
+-- Each item is a shape, with attributes beside it.
+local function norm_cases(items)
+  local forward, backward = {}, {}
+  for i, item in ipairs(items) do
+    local shape, attrs = item[1], { epsilon = item.epsilon, num_groups = item.groups }
+    local weight = i ~= 2 and x { shape[2] }
+    forward[i] = { x(shape), weight, weight, attrs = attrs }
+    backward[i] = { x(shape), x(shape), weight, statistic(2), statistic(3), attrs = attrs }
+  end
+  return forward, backward
 end
+
+local batches, batch_grads = norm_cases {
+  { { 2, 2, 3, 3 } },
+  { { 2, 2, 9 } },
+  { { 5, 3 }, epsilon = 0.1 },
+  { { 3, 2, 2 } },
+  { { 2, 0, 9 } },
+  { { 3, 5, 67 } },
+  { { 4, 11, 28, 28 } },
+}
+
+local groups, group_grads = norm_cases {
+  { { 2, 4, 8 }, groups = 2 },
+  { { 1, 2, 3, 3 }, groups = 2, epsilon = 0.1 },
+  { { 2, 6, 2 }, groups = 2 },
+  { { 0, 4, 9 }, groups = 1 },
+  { { 3, 6, 67 }, groups = 3 },
+  { { 4, 12, 27, 27 }, groups = 4 },
+}
 
 local function dropout(attrs, a, ratio, training)
   local share = training and training.data[1] == 1 and (ratio and ratio.data[1] or 0.5) or 0
@@ -243,7 +274,6 @@ end
 
 local function own(op, row)
   row.op, row.domain, row.dtypes, row.accumulates = op, "tycho", dtypes.FLOATS, true
-  row.differentiable = row.differentiable or false
   return row
 end
 
@@ -252,8 +282,10 @@ return {
   own("MaxPoolGrad", { reference = max_pool_grad, cases = max_grads }),
   { op = "AveragePool", dtypes = dtypes.FLOATS, accumulates = true, reference = average_pool, cases = average_cases },
   own("AveragePoolGrad", { reference = average_pool_grad, cases = average_grads }),
-  own("BatchNorm", { reference = batch_norm, cases = norms, outputs = 3, statistics = true, differentiable = true }),
-  own("BatchNormGrad", { reference = batch_norm_grad, cases = norm_grads, outputs = 3 }),
+  own("BatchNorm", { reference = norm, cases = batches, outputs = 3, statistics = true }),
+  own("BatchNormGrad", { reference = norm_grad, cases = batch_grads, outputs = 3 }),
+  own("GroupNorm", { reference = norm, cases = groups, outputs = 3, statistics = true }),
+  own("GroupNormGrad", { reference = norm_grad, cases = group_grads, outputs = 3 }),
   {
     op = "Dropout",
     dtypes = dtypes.FLOATS,

@@ -160,4 +160,39 @@ add_softmax("LogSoftmax", function(value)
   return value
 end)
 
+-- `slope(g, y, total)` is an element's gradient, where `total` sums `term(g, y)` along the axis.
+local function add_softmax_grad(op, outputs, term, slope)
+  local cases = {}
+  for i, case in ipairs {
+    { { 3, 5 } },
+    { { 2, 3, 2 }, 1 },
+    { { 2, 0 } },
+    { { 7, 131 } },
+    { { 37, 19 }, 0 },
+    { { 263, 131 } },
+  } do
+    cases[i] = { x(case[1]), x(case[1], outputs), attrs = { axis = case[2] } }
+  end
+  local function reference(attrs, grad, y)
+    local totals = array.lines(array.map(term, grad, y), array.onnx_axis(attrs.axis or -1, #y.shape), function(line)
+      return { array.sum(line) }
+    end, 1)
+    return array.map(slope, grad, y, totals)
+  end
+  rows[#rows + 1] =
+    { op = op, domain = "tycho", dtypes = FLOATS, accumulates = true, reference = reference, cases = cases }
+end
+
+add_softmax_grad("SoftmaxGrad", { low = 0, high = 1 }, function(g, y)
+  return g * y
+end, function(g, y, total)
+  return y * (g - total)
+end)
+
+add_softmax_grad("LogSoftmaxGrad", { high = 0 }, function(g)
+  return g
+end, function(g, y, total)
+  return g - math.exp(y) * total
+end)
+
 return rows

@@ -41,7 +41,7 @@ sanitize-thread:
 	@+$(SUBMAKE) -s BUILD=$(BUILD)/tsan NVCC= CFLAGS='-O1 -g1 -fsanitize=thread' $(BUILD)/tsan/tycho $(BUILD)/tsan/tycho.so
 	@$(call sanitized,tsan) $(call busted,$(BUILD)/tsan) --tags=threads $(SPECS)
 
-sanitized = scripts/sanitized $(1) "$$($(CC) -print-file-name=lib$(1).so)" $(BUILD)/$(1) env
+sanitized = scripts/sanitized $(1) $(BUILD)/$(1) env
 
 # The peers run in a Python environment of their own, unless PYTHON names one that has them.
 VENV := $(BUILD)/venv

@@ -202,8 +202,8 @@ static sim_status check_workspace(uint64_t address, size_t size) {
   if (!size) return SIM_OK;
   if (address % WORKSPACE_ALIGNMENT)
     return ty_sim_fail(SIM_INVALID_VALUE, "a workspace must be aligned to 256 bytes");
-  uint8_t *data = NULL;
-  return ty_sim_access(&ty_sim_device.memory, address, size, SIM_COPY, &data) ? SIM_INVALID_VALUE : SIM_OK;
+  // It is large and nothing here touches it, so its bytes are not looked at one by one.
+  return ty_sim_find(&ty_sim_device.memory, address, size, SIM_COPY) ? SIM_OK : SIM_INVALID_VALUE;
 }
 
 static sim_status run(sim_gemm *gemm, const void *handle, const descriptor *matmul,

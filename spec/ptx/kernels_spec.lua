@@ -56,6 +56,27 @@ describe("a built kernel", function()
     assert.same(each(count_to(40), unsigned), map("u32", "u32", count_to(40), unsigned))
   end)
 
+  cuda.it("divides by constants exactly, at the ends of each type", function()
+    local INPUTS = {
+      u32 = { 0, 1, 6, 7, 640, 641, (1 << 31) - 1, 1 << 31, (1 << 32) - 2, (1 << 32) - 1 },
+      s32 = { -(1 << 31), -9, -8, -1, 0, 7, (1 << 31) - 1 },
+      s64 = { math.mininteger, -1, 1 << 40, math.maxinteger },
+    }
+    local DIVISORS = {
+      u32 = { 1, 3, 7, 8, 641, 1 << 31, (1 << 31) + 1, (1 << 32) - 1 },
+      s32 = { 1, 8, 1 << 30 },
+      s64 = { 1 << 62 },
+    }
+    for value_type, inputs in pairs(INPUTS) do
+      for _, divisor in ipairs(DIVISORS[value_type]) do
+        for _, operator in ipairs { "//", "%" } do
+          local formula = load(("return ... %s %d"):format(operator, divisor))
+          assert.same(each(inputs, formula), map(value_type, value_type, inputs, formula))
+        end
+      end
+    end
+  end)
+
   cuda.it("does float arithmetic", function()
     local inputs = { 0.25, 0.5, 1.5, 2.5, 3 }
     -- stylua: ignore

@@ -71,6 +71,26 @@ function Value.__div(a, b)
   return binary("div", a, b)
 end
 
+---ptxas would divide by a constant as slowly as by a variable. This gives nil where it knows no faster way.
+---@param name "div"|"mod"
+---@param value tycho.ptx.Value
+---@param divisor integer at least 1
+---@return tycho.ptx.Value?
+local function divide_by_constant(name, value, divisor)
+  local bits = 0 -- log2(divisor), rounded up
+  while divisor - 1 >> bits > 0 do
+    bits = bits + 1
+  end
+  if divisor == 1 << bits and bits < 8 * ir.SIZES[value.type] - 1 then
+    return name == "div" and value >> bits or value & divisor - 1
+  elseif value.type == "u32" and divisor < 1 << 32 then
+    -- Multiplies by the reciprocal, rounded up to 33 bits, without overflow.
+    local high = value:mul_high(((1 << bits) - divisor << 32) // divisor + 1)
+    local quotient = ((value - high >> 1) + high) >> bits - 1
+    return name == "div" and quotient or value - quotient * divisor
+  end
+end
+
 ---@param name "div"|"mod"
 ---@param a any
 ---@param b any
@@ -81,6 +101,10 @@ local function divide(name, a, b)
     ir.fail("WrongType", "%s: // and %% are for integers, got %s", name, common)
   elseif b == 0 then
     ir.fail("DivisionByZero", "%s: the divisor is 0", name)
+  end
+  local fast = math.type(b) == "integer" and b > 0 and divide_by_constant(name, a, b)
+  if fast then
+    return fast
   end
   local result = binary(name, a, b)
   if common:find "^u" then

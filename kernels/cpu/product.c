@@ -17,6 +17,7 @@
 #define PACKED_ROWS 48   /* of A at a time */
 #define PARTIAL_ROWS 258 /* of a 16-bit C whose sums are kept in float32 between blocks */
 #define FEW_ROWS 12      /* up to which packing B costs more than it saves */
+#define MAX_DOT 32768    /* depth to which few rows are copied whole */
 #define STREAM_DEPTH 16  /* rows of B that few rows read side by side */
 #define NEAR_WORDS 24576 /* an operand that spans no more is read in place in any order */
 #define LINE_WORDS 16    /* of a cache line */
@@ -36,7 +37,7 @@ static int64_t panel_words(int64_t depth) { return round_up(depth, 4) * TILE_COL
 
 static int64_t a_words(int64_t m, int64_t k) {
   int64_t strips = round_up(least(m, PACKED_ROWS), 4) * padded(least(k, MAX_DEPTH));
-  int64_t whole_rows = round_up(least(m, FEW_ROWS), 4) * padded(k);
+  int64_t whole_rows = round_up(least(m, FEW_ROWS), 4) * padded(least(k, MAX_DOT));
   return strips > whole_rows ? strips : whole_rows;
 }
 
@@ -190,7 +191,8 @@ static void multiply_by_dots(const ty_product *p, ty_region w, float *scratch) {
 
 static void multiply(const ty_product *p, ty_region w, void *scratch) {
   /* A dot product ends with a sum across lanes, which only a long one repays. */
-  if (p->m <= FEW_ROWS && p->b.row == 1 && p->k >= p->m * 2 * TY_LANES)
+  bool suits_dots = p->m <= FEW_ROWS && p->b.row == 1 && p->k >= p->m * 2 * TY_LANES;
+  if (suits_dots && (p->k <= MAX_DOT || holds_words(p->a, UNPAIRED)))
     multiply_by_dots(p, w, scratch);
   else
     multiply_by_tiles(p, w, scratch);

@@ -41,37 +41,36 @@ typedef struct worker {
   side in, out, din;
   float *zeros, *discarded; /* stand for the pixels outside an image */
   float *dfilters;
-  int64_t floats;
 } worker;
 
 static int64_t plane_of(const side *s) { return s->height * s->width; }
 static int64_t filter_stride(const struct job *job) { return job->filter_floats + SKEW; }
 static void clear(float *values, int64_t count) { memset(values, 0, (size_t)count * sizeof *values); }
 
-/* Without scratch it only counts. */
-static float *take(worker *w, float *scratch, int64_t floats) {
-  w->floats += floats;
-  return scratch ? scratch + w->floats - floats : NULL;
+static int64_t pixel_floats(const struct job *job, const side *s) {
+  return job->images * plane_of(s) * s->padded;
 }
+static int64_t widest_pixel(const struct job *job) { return ty_max(job->in.padded, job->out.padded); }
 
-static worker worker_on(const struct job *job, float *scratch) {
-  worker w = {job, .in = job->in, .out = job->out, .din = job->in};
-  int64_t widest = ty_max(w.in.padded, w.out.padded);
-  w.zeros = take(&w, scratch, widest);
-  w.discarded = take(&w, scratch, widest);
-  w.in.pixels = take(&w, scratch, job->images * plane_of(&w.in) * w.in.padded);
-  w.out.pixels = take(&w, scratch, job->images * plane_of(&w.out) * w.out.padded);
-  w.din.points = w.in.points = take(&w, scratch, TY_POINTS * w.in.point_stride);
-  w.out.points = take(&w, scratch, TY_POINTS * w.out.point_stride);
-  if (job->arrays->dx) w.din.pixels = take(&w, scratch, job->images * plane_of(&w.in) * w.in.padded);
-  if (job->arrays->dweight) w.dfilters = take(&w, scratch, TY_POINTS * filter_stride(job));
-  return w;
+/* What open_worker takes. */
+static int64_t worker_floats(const struct job *job) {
+  return 2 * widest_pixel(job) + pixel_floats(job, &job->out) +
+         (job->arrays->dx ? 2 : 1) * pixel_floats(job, &job->in) +
+         TY_POINTS *
+             (job->in.point_stride + job->out.point_stride + (job->arrays->dweight ? filter_stride(job) : 0));
 }
 
 static worker open_worker(const struct job *job, int thread) {
-  worker w = worker_on(job, job->scratch + thread * job->thread_floats);
-  w.multiplier = ty_multiplier_of(&job->multiplier, thread);
-  clear(w.zeros, w.in.pixels - w.zeros);
+  worker w = {job, ty_multiplier_of(&job->multiplier, thread), job->in, job->out, job->in};
+  w.zeros = job->scratch + thread * job->thread_floats;
+  w.discarded = w.zeros + widest_pixel(job);
+  w.out.points = w.discarded + widest_pixel(job);
+  w.din.points = w.in.points = w.out.points + TY_POINTS * w.out.point_stride;
+  w.out.pixels = w.in.points + TY_POINTS * w.in.point_stride;
+  w.in.pixels = w.out.pixels + pixel_floats(job, &w.out);
+  w.din.pixels = w.in.pixels + pixel_floats(job, &w.in);
+  w.dfilters = w.din.pixels + (job->arrays->dx ? pixel_floats(job, &w.din) : 0);
+  clear(w.zeros, 2 * widest_pixel(job));
   return w;
 }
 
@@ -185,11 +184,11 @@ static void differentiate_shard(void *arg, int64_t shard, int thread) {
   const struct job *job = arg;
   const ty_shards *shards = &job->shards;
   worker w = open_worker(job, thread);
-  if (w.dfilters) clear(w.dfilters, TY_POINTS * filter_stride(job));
+  if (job->arrays->dweight) clear(w.dfilters, TY_POINTS * filter_stride(job));
   int64_t end = ty_min((shard + 1) * shards->items, job->conv->batch);
   for (int64_t first = shard * shards->items; first < end; first += job->images)
     differentiate_images(&w, first, ty_min(end - first, job->images));
-  if (!w.dfilters) return;
+  if (!job->arrays->dweight) return;
   float *sums = shards->sums + shard * shards->floats;
   clear(sums, shards->floats);
   transform_filters(job, job->kernels->add_to_filter, sums, w.dfilters);
@@ -245,13 +244,12 @@ static ty_status open_job(const ty_call *call, const ty_conv *conv, const ty_con
   job->out.point_stride = job->block * job->out.padded + SKEW;
   job->filter_floats = job->in.padded * job->out.padded;
 
-  int64_t most = ty_max(ty_max(job->in.padded, job->out.padded), job->block);
+  int64_t most = ty_max(widest_pixel(job), job->block);
   double work =
       ty_product_work(&(ty_product){job->tiles, conv->outputs, conv->inputs}, conv->batch * TY_POINTS);
   TY_TRY(ty_multiplier_open(call, &(ty_product){most, most, most, .c.format = TY_FORMAT_F32}, work,
                             &job->multiplier));
-  job->scratch =
-      ty_multiplier_floats(call, &job->multiplier, worker_on(job, NULL).floats, &job->thread_floats);
+  job->scratch = ty_multiplier_floats(call, &job->multiplier, worker_floats(job), &job->thread_floats);
   return job->scratch ? TY_OK : TY_FAILED;
 }
 

@@ -3,14 +3,16 @@
 local ty = require "tycho"
 local serve = require "scripts.bench.serve"
 
-local dtype, m, n, k, layout = arg[1], tonumber(arg[2]), tonumber(arg[3]), tonumber(arg[4]), arg[5]
+local dtype, m, n, k, layout = table.unpack(arg)
 
----@param rows integer
----@param cols integer
+---@param rows string
+---@param cols string
 ---@param letter string
 ---@return tycho.Tensor
 local function operand(rows, cols, letter)
-  return letter == "T" and ty.randn({ cols, rows }):to(dtype):transpose(1, 2) or ty.randn({ rows, cols }):to(dtype)
+  local shape = { tonumber(letter == "T" and cols or rows), tonumber(letter == "T" and rows or cols) }
+  local matrix = ty.randn(shape):to(dtype)
+  return letter == "T" and matrix:transpose(1, 2) or matrix
 end
 
 local a, b = operand(m, k, layout:sub(1, 1)), operand(k, n, layout:sub(2, 2))

@@ -59,6 +59,7 @@ for _, dtype in ipairs { "float32", "bfloat16", "float16", "float64" } do
       { 7, 70, 270 },
       { 70, 1, 99 },
       { 1, 1, 40 },
+      { 2, 2, 33000 }, -- too deep for whole rows to be copied
       { 4, 5, 0 },
     }
     for _, size in ipairs(sizes) do

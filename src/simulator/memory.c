@@ -93,6 +93,19 @@ static const sim_allocation *nearest(const sim_memory *memory, uint64_t address)
   return NULL;
 }
 
+// A caching allocator may have put the end of an allocation out of bounds.
+static size_t size_in_use(const sim_allocation *allocation) {
+  const uint8_t *end = allocation->state ? memchr(allocation->state, SIM_FORBIDDEN, allocation->size) : NULL;
+  return end ? (size_t)(end - allocation->state) : allocation->size;
+}
+
+static sim_status overrun(const sim_allocation *near, uint64_t address, size_t size, sim_access access) {
+  return ty_sim_fail(SIM_ILLEGAL_ADDRESS,
+                     "out-of-bounds %s of %zu bytes at offset %" PRId64 " of %s allocation of %zu bytes",
+                     sim_verb(access), size, (int64_t)(address - near->address),
+                     near->data ? "an" : "a freed", size_in_use(near));
+}
+
 const sim_allocation *ty_sim_find(const sim_memory *memory, uint64_t address, size_t size,
                                   sim_access access) {
   const sim_allocation *near = nearest(memory, address);
@@ -104,9 +117,7 @@ const sim_allocation *ty_sim_find(const sim_memory *memory, uint64_t address, si
   }
   uint64_t offset = address - near->address;
   if (near->data && offset <= near->size && size <= near->size - offset) return near;
-  ty_sim_fail(SIM_ILLEGAL_ADDRESS,
-              "out-of-bounds %s of %zu bytes at offset %" PRId64 " of %s allocation of %zu bytes",
-              sim_verb(access), size, (int64_t)offset, near->data ? "an" : "a freed", near->size);
+  overrun(near, address, size, access);
   return NULL;
 }
 
@@ -139,8 +150,9 @@ sim_status ty_sim_access(const sim_memory *memory, uint64_t address, size_t size
   *data = allocation->data + offset;
   if (!allocation->state) return SIM_OK;
   sim_status status = ty_sim_check_state(allocation->state + offset, size, access, "global", address);
+  if (status == SIM_ILLEGAL_ADDRESS) return overrun(allocation, address, size, access);
   if (status) {
-    ty_sim_locate("at offset %zu of an allocation of %zu bytes", offset, allocation->size);
+    ty_sim_locate("at offset %zu of an allocation of %zu bytes", offset, size_in_use(allocation));
   } else if (access & SIM_WRITE) {
     memset(allocation->state + offset, SIM_WRITTEN, size);
   }

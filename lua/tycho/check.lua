@@ -139,6 +139,22 @@ function check.axes(operation, value, rank)
   return axes
 end
 
+---A table with the keys 1 to n, and no others.
+---@param operation string
+---@param what string
+---@param value any
+---@return any[]
+function check.list(operation, what, value)
+  local count = 0
+  for _ in next, check.type(operation, what, value, "table") do
+    count = count + 1
+    if rawget(value, count) == nil then
+      core.raise("ArgumentError", "InvalidValue", ("%s: %s must be a list, without gaps or names"):format(operation, what))
+    end
+  end
+  return value
+end
+
 ---A whole number of at least 1.
 ---@param operation string
 ---@param what string

@@ -11,6 +11,7 @@ local ty = core.public
 local MODULES = {
   checkpoint = "tycho.checkpoint",
   data = "tycho.data",
+  graph = "tycho.graph",
   nn = "tycho.nn",
   optim = "tycho.optim",
   ptx = "tycho.ptx",
@@ -35,6 +36,7 @@ local FUNCTIONS = {
   save = "tycho.files",
   tensors = "tycho.model",
   to = "tycho.model",
+  trace = "tycho.graph.trace",
 }
 
 ---The functions of a tensor, by their module. They are also methods.

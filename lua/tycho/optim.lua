@@ -4,6 +4,7 @@ local Members = require "tycho.optim.members"
 local check = require "tycho.check"
 local config = require "tycho.optim.config"
 local core = require "tycho.core"
+local roles = require "tycho.optim.roles"
 local walk = require "tycho.walk"
 
 require "tycho.optim.methods"
@@ -15,7 +16,7 @@ local optim = {}
 local ADAMW_RATE_RATIO = 0.015 -- to Muon's
 
 ---A group before its parameters are chosen.
----@alias tycho.Draft { name: string, kind: string, settings: table, params: table?, operation: string }
+---@alias tycho.Draft { name: string, kind: string, settings: table, params: table?, operation: string, layout: any }
 
 ---@param operation string
 ---@param what string
@@ -54,7 +55,9 @@ local function add_groups(operation, drafts, groups)
     local base = inherited[kind] or config.with(config.DEFAULTS[kind], { nonfinite = drafts[1].settings.nonfinite })
     local settings = config.override(label, base, given, "name", "kind", "params")
     local params = list_of(label, "params", given.params)
-    table.insert(drafts, { name = given.name, kind = kind, settings = settings, params = params, operation = label })
+    local draft = { name = given.name, kind = kind, settings = settings, params = params, operation = label }
+    draft.layout = given.layout
+    table.insert(drafts, draft)
   end
 end
 
@@ -93,7 +96,8 @@ local function build(operation, model, settings, drafts)
   local opt = core.optimizer_create(operation, plan, groups, shared)
   for _, entry in ipairs(members.parameters) do
     group_of[entry.tensor] = group_of[entry.tensor] or rest
-    core.optimizer_add(opt, operation, entry.tensor, entry.name, group_of[entry.tensor])
+    local layout = drafts[group_of[entry.tensor]].layout or settings.layout or roles[entry.tensor]
+    core.optimizer_add(opt, operation, entry.tensor, entry.name, group_of[entry.tensor], layout == "in_out")
   end
   core.optimizer_set(opt, operation, groups)
   return opt
@@ -154,7 +158,7 @@ function optim.matrices(submodel)
   end
   for _, entry in ipairs(entries) do
     local tensor = entry.tensor
-    if not skip[tensor] and tensor.requires_grad and #tensor.shape == 2 then
+    if not skip[tensor] and roles[tensor] ~= "table" and tensor.requires_grad and #tensor.shape == 2 then
       skip[tensor], matrices[#matrices + 1] = true, tensor
     end
   end

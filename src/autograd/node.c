@@ -2,14 +2,9 @@
 
 #include <string.h>
 
-static int slot_count(const ty_node *node) { return node->call.n_inputs + node->call.n_outputs; }
+#include "ops/attrs.h"
 
-static size_t payload_bytes(const ty_attr_rule *rule, const ty_attr *attr) {
-  if (!attr->given) return 0;
-  if (rule->type == TY_ATTR_STRING) return strlen(attr->s) + 1;
-  return rule->type == TY_ATTR_INTS || rule->type == TY_ATTR_FLOATS ? (size_t)attr->count * sizeof(int64_t)
-                                                                    : 0;
-}
+static int slot_count(const ty_node *node) { return node->call.n_inputs + node->call.n_outputs; }
 
 /* A node and all its arrays are one block. */
 static void *carve(char **cursor, size_t bytes) {
@@ -22,7 +17,7 @@ static void copy_attrs(ty_node *node, const ty_call *call, char **cursor) {
   ty_attr *attrs = carve(cursor, (size_t)call->n_attrs * sizeof *attrs);
   for (int i = 0; i < call->n_attrs; i++) {
     const ty_attr_rule *rule = &call->op->attrs[i];
-    size_t bytes = payload_bytes(rule, &call->attrs[i]);
+    size_t bytes = ty_attr_bytes(rule->type, &call->attrs[i]);
     attrs[i] = call->attrs[i];
     if (bytes) attrs[i].s = memcpy(carve(cursor, bytes), call->attrs[i].s, bytes);
     if (rule->type == TY_ATTR_TENSOR && attrs[i].given) ty_retain(attrs[i].tensor);
@@ -36,7 +31,7 @@ static ty_node *allocate(const ty_call *call) {
                  slots * (2 * sizeof(ty_tensor *) + sizeof(uint64_t));
   for (int i = 0; i < call->n_attrs; i++)
     bytes += sizeof(ty_attr) +
-             (size_t)ty_round_up((int64_t)payload_bytes(&call->op->attrs[i], &call->attrs[i]), 8);
+             (size_t)ty_round_up((int64_t)ty_attr_bytes(call->op->attrs[i].type, &call->attrs[i]), 8);
   bool located = call->ctx->modes.check_finite && call->ctx->locate;
   if (located) bytes += (size_t)ty_round_up(sizeof(ty_place), 8);
   char *cursor = ty_alloc_zeroed(call->ctx, bytes);

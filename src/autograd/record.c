@@ -69,9 +69,9 @@ static ty_status run_with_all_outputs(const ty_hook *self, const ty_call *call) 
 static ty_status run(const ty_hook *self, ty_call *call) {
   const ty_op *op = call->op;
   bool by_parts = op->composite && !op->gradient;
-  /* A script's composite may use parameters that are not among its inputs. */
-  if (by_parts && op->id < 0) return ty_execute_parts(call);
-  if (call->ctx->modes.no_grad || call->destination) return ty_proceed(self, call);
+  if (by_parts && op->flags & TY_OP_BY_PARTS) return ty_execute_parts(call);
+  if (call->ctx->modes.no_grad || call->destination || op->flags & TY_OP_DETACHES)
+    return ty_proceed(self, call);
 
   bool needed = any_requires_grad(call);
   if (needed) TY_TRY(refuse_writes(call));

@@ -208,7 +208,7 @@ enum {
   X(error) X(settings) X(tensor) X(fields) X(modes) X(create) X(random) X(convert) X(read) \
   X(unary) X(arithmetic) X(inplace) X(compare) X(reduce) X(join) X(reshape) X(index) \
   X(layers) X(conv) \
-  X(autograd) X(op) X(records) X(custom_op) X(system) \
+  X(graph) X(graph_run) X(graph_describe) X(autograd) X(op) X(records) X(custom_op) X(system) \
   X(files) X(data) X(copy) \
   X(optim) \
   X(ptx) X(ptx_launch)

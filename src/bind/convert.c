@@ -43,11 +43,11 @@ static int copy_with(lua_State *L, ty_tensor *(*emit)(ty_builder *b, ty_tensor *
   return ty_lua_finish(L, place, &b, emit(&b, x));
 }
 
-static ty_tensor *emit_alias(ty_builder *b, ty_tensor *x) { return ty_keep(b, ty_tensor_alias(x)); }
+static ty_tensor *emit_detach(ty_builder *b, ty_tensor *x) { return TY_EMIT(b, detach, x); }
 
 static int copy(lua_State *L) { return copy_with(L, ty_emit_clone); }
 static int contiguous(lua_State *L) { return copy_with(L, ty_emit_dense); }
-static int detach(lua_State *L) { return copy_with(L, emit_alias); }
+static int detach(lua_State *L) { return copy_with(L, emit_detach); }
 
 /* convert { { tensor, replacement }, ... } gives each tensor the elements of its replacement. It is the step
  * of ty.to that cannot fail. */

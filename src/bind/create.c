@@ -113,9 +113,9 @@ static int tensor(lua_State *L) {
   if (copies && !ty_lua_setting(L, 2, "device")) options.device = source->device;
   if (!copies) source = ty_lua_build_tensor(L, 1, options.dtype);
 
-  ty_tensor **place = ty_lua_new_tensor(L);
-  ty_builder b = ty_eager_plain(ty_lua_context(L));
-  if (copies) source = TY_EMIT_WITH(&b, cast, TY_ATTRS(TY_INT(options.dtype)), source);
+  ty_tensor **place = NULL;
+  ty_builder b = ty_lua_begin(L, &place);
+  if (copies) source = TY_EMIT_WITH(&b, cast, TY_ATTRS(TY_INT(options.dtype)), TY_EMIT(&b, detach, source));
   return ty_lua_finish_made(L, place, &b, ty_emit_transfer(&b, source, options.device), &options);
 }
 

@@ -49,13 +49,16 @@ static void read_rule(lua_State *L, ty_attr_rule *rule) {
   lua_rawseti(L, at + 1, 1);
   ty_lua_settings(L, at + 1, TY_KEYS("default", "optional"));
 
-  static const ty_attr_type types[] = {TY_ATTR_INT,  TY_ATTR_FLOAT,  TY_ATTR_STRING,
-                                       TY_ATTR_INTS, TY_ATTR_FLOATS, TY_ATTR_TENSOR};
+  static const ty_attr_type types[] = {TY_ATTR_INT,    TY_ATTR_FLOAT,   TY_ATTR_STRING, TY_ATTR_INTS,
+                                       TY_ATTR_FLOATS, TY_ATTR_STRINGS, TY_ATTR_TENSOR};
   const char *names[TY_COUNT(types) + 1] = {NULL};
   for (int i = 0; i < TY_COUNT(types); i++) names[i] = ty_attr_type_names[types[i]];
   lua_rawgeti(L, at, 1);
   rule->type = types[ty_lua_choice(L, -1, "an attribute's type", names)];
-  if (ty_lua_setting(L, at, "default") && ty_lua_read_attr(L, -1, rule, &rule->preset) != TY_OK)
+  ty_named_attr preset = {rule->name};
+  if (ty_lua_setting(L, at, "default") &&
+      (ty_lua_read_attr(L, -1, &preset) != TY_OK ||
+       ty_bind_attr(ty_lua_context(L), rule, &preset, &rule->preset) != TY_OK))
     ty_lua_raise_named(L);
   rule->required = !rule->preset.given && !ty_lua_boolean_setting(L, at, "optional", false);
 }
@@ -106,7 +109,7 @@ static int register_op(lua_State *L) {
   ty_lua_op *record = lua_newuserdatauv(L, sizeof *record, 1);
   lua_newtable(L);
   *record = (ty_lua_op){.custom.op = {.id = -1,
-                                      .flags = TY_OP_ANY_OUTPUTS,
+                                      .flags = TY_OP_ANY_OUTPUTS | TY_OP_BY_PARTS,
                                       .inputs = {{"input", TY_ANY_DTYPE, TY_IN_OPTIONAL, TY_READS_ALL}},
                                       .repeated = 1,
                                       .n_outputs = 1,

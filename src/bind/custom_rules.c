@@ -1,8 +1,7 @@
 /* Calls a custom op's Lua functions for the dispatcher and autograd, and checks what they return. */
 #include "bind/attributes.h"
 #include "bind/custom_op.h"
-
-#define TY_E_NOT_TENSOR TY_KIND("BackendError", "OutputNotTensor")
+#include "graph/graph.h"
 
 typedef struct request {
   const ty_call *call;
@@ -97,7 +96,9 @@ static void ask_outputs(lua_State *L, void *arg) {
       const char *found = ty_lua_describe(L, i + 1);
       ty_error_start(r->call->ctx, TY_E_NOT_TENSOR, "output %d must be a tensor, got %s", i + 1, found);
       ty_error_text(r->call->ctx, "op_type", r->call->op->name);
-      ty_lua_raise_named(L);
+      r->keeper->status =
+          TY_FAILED; /* not raised, so that a graph's walker can tell it from a script's error */
+      return;
     }
     r->results[i] = keep_result(L, r, t);
   }
@@ -134,7 +135,7 @@ static ty_tensor *emit_own(ty_builder *b, const ty_call *call, ty_tensor *t) {
 ty_status ty_lua_op_run(const ty_call *call, const ty_spec *specs) {
   ty_builder b = ty_eager_plain(call->ctx);
   request r = {call, call->device->provider->name, .keeper = &b, .results = call->outputs};
-  b.status = ty_lua_protect(call->ctx, "the kernel", ask_outputs, &r);
+  if (ty_lua_protect(call->ctx, "the kernel", ask_outputs, &r) != TY_OK) b.status = TY_FAILED;
   for (int i = 0; i < call->n_outputs; i++) {
     if (!ty_failed(&b)) b.status = check_output(call, i, &specs[i]);
     call->outputs[i] = ty_failed(&b) ? NULL : ty_retain(emit_own(&b, call, call->outputs[i]));
@@ -144,7 +145,7 @@ ty_status ty_lua_op_run(const ty_call *call, const ty_spec *specs) {
 
 void ty_lua_op_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   request r = {call, TY_LUA_COMPOSITE, .records = b->run == ty_dispatch, .keeper = b, .results = outputs};
-  b->status = ty_lua_protect(call->ctx, "the composite", ask_outputs, &r);
+  if (ty_lua_protect(call->ctx, "the composite", ask_outputs, &r) != TY_OK) b->status = TY_FAILED;
 }
 
 /* ---- Gradients ---- */

@@ -50,7 +50,8 @@ static pick read_key(lua_State *L, const ty_tensor *t) {
     ty_lua_error(L, TY_E_SHAPE, "a tensor of shape [] cannot be indexed; read it with :item()");
   if (!key) return (pick){ty_lua_position(L, 2, t->shape[0])};
   read_indices(L, 2);
-  if (key->rank > 0 || ty_on_meta(key) || key->device != t->device) return (pick){.indices = key, .axes = 1};
+  bool readable = !ty_on_meta(key) && key->device == t->device && ty_check_read(key) == TY_OK;
+  if (key->rank > 0 || !readable) return (pick){.indices = key, .axes = 1};
 
   int64_t position = ty_value_at(ty_lua_on_host(L, key), 0).i, length = t->shape[0];
   if (position >= length || position < -length) {
@@ -72,6 +73,7 @@ int ty_lua_get_index(lua_State *L, ty_tensor *t) {
   pick p = read_key(L, t);
   bool as_value = !p.indices && t->rank == 1 && !ty_requires_grad(t);
   if (as_value && ty_on_cpu(t)) {
+    if (ty_check_read(t) != TY_OK) ty_lua_raise_named(L);
     ty_lua_push_scalar(L, t->dtype, ty_element(t, p.position));
     return 1;
   }

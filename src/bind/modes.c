@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bind/state.h"
+#include "ops/registry.h"
 
 /* Looks for the thread's modes, and anchors it if it has any. Allocates nothing. */
 static ty_modes *find_modes(const ty_lua_state *state, lua_State *L) {
@@ -127,9 +128,7 @@ static int autocast(lua_State *L) {
 
 static int opset(lua_State *L) {
   int64_t version = ty_lua_integer(L, 1, "the opset");
-  if (version < 1 || version > TY_DEFAULT_OPSET)
-    ty_lua_error(L, TY_E_VALUE, "the opset must be from 1 to %d, got %lld", TY_DEFAULT_OPSET,
-                 (long long)version);
+  if (ty_check_opset(ty_lua_context(L), "", version) != TY_OK) ty_lua_raise_named(L);
   ty_modes modes = ty_lua_context(L)->modes;
   modes.opset = (int)version;
   return enter_scope(L, 2, modes, MODE(opset));

@@ -1,10 +1,8 @@
 /* ty.op, which runs any op by name. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "bind/attributes.h"
-#include "core/suggest.h"
 #include "ops/registry.h"
 
 enum { NAME = 1, INPUTS, ATTRIBUTES, SETTINGS };
@@ -15,46 +13,13 @@ const char *ty_lua_domain(lua_State *L, int table) {
 }
 
 static int read_opset(lua_State *L, const char *domain) {
-  int scoped = ty_lua_context(L)->modes.opset, newest = *domain ? INT32_MAX : TY_DEFAULT_OPSET;
+  int scoped = ty_lua_context(L)->modes.opset;
   int64_t opset = ty_lua_integer_setting(L, SETTINGS, "opset",
                                          *domain  ? 1
                                          : scoped ? scoped
                                                   : TY_DEFAULT_OPSET);
-  if (opset < 1 || opset > newest)
-    ty_lua_error(L, TY_E_VALUE, "the opset must be from 1 to %d, got %" PRId64, newest, opset);
+  if (ty_check_opset(ty_lua_context(L), domain, opset) != TY_OK) ty_lua_raise_named(L);
   return (int)opset;
-}
-
-typedef struct search {
-  const char *domain, *name;
-  ty_suggestion nearest;
-  const ty_op *namesake; /* in this domain if there is one, and then the oldest */
-} search;
-
-static void consider(search *s, const ty_op *op) {
-  bool same_domain = strcmp(op->domain, s->domain) == 0;
-  if (same_domain) ty_suggest(&s->nearest, op->name);
-  if (strcmp(op->name, s->name) != 0) return;
-  if (!s->namesake ||
-      (same_domain && (op->since < s->namesake->since || strcmp(s->namesake->domain, s->domain) != 0)))
-    s->namesake = op;
-}
-
-static _Noreturn void raise_unknown(lua_State *L, const ty_call *call, const char *domain, const char *name,
-                                    int opset) {
-  search s = {domain, name, {.given = name}};
-  for (int id = 0; id < TY_OP_COUNT; id++) consider(&s, ty_builtin_ops[id]);
-  for (const ty_custom_op *custom = call->ctx->custom_ops; custom; custom = custom->next)
-    consider(&s, &custom->op);
-  char why[TY_ERROR_TEXT / 2] = "no op has this name";
-  if (s.namesake && strcmp(s.namesake->domain, domain) == 0)
-    (void)snprintf(why, sizeof why, "the opset is %d, and it starts at %d", opset, s.namesake->since);
-  else if (s.namesake)
-    (void)snprintf(why, sizeof why, "it is in the domain \"%s\"", s.namesake->domain);
-  else if (s.nearest.best && s.nearest.distance <= 2)
-    (void)snprintf(why, sizeof why, "no op has this name; did you mean \"%s\"?", s.nearest.best);
-  ty_fail_no_kernel(call->ctx, domain, name, call->device, why);
-  ty_lua_raise(L);
 }
 
 /* One, unless the call says otherwise in its settings or, like Split, in an attribute. */
@@ -105,8 +70,6 @@ static int run_op(lua_State *L) {
   const char *name = ty_lua_string(L, NAME, "the op's name");
   ty_call call = {ty_lua_context(L)};
   call.inputs = ty_lua_tensors(L, INPUTS, "the inputs", true, &call.n_inputs);
-  if (!lua_isnil(L, ATTRIBUTES) && !lua_istable(L, ATTRIBUTES))
-    ty_lua_type_error(L, ATTRIBUTES, "the attributes", "a table");
   ty_lua_settings(L, SETTINGS, TY_KEYS("domain", "opset", "outputs", "device"));
   const char *domain = ty_lua_domain(L, SETTINGS);
   int opset = read_opset(L, domain);
@@ -114,9 +77,16 @@ static int run_op(lua_State *L) {
 
   call.op = ty_op_find(call.ctx, domain, name, opset);
   if (ty_choose_device(&call, name) != TY_OK) ty_lua_raise(L);
-  if (!call.op) raise_unknown(L, &call, domain, name, opset);
+  if (!call.op) {
+    ty_fail_no_kernel(call.ctx, domain, name, call.device,
+                      ty_explain_missing_op(call.ctx, domain, name, opset).text);
+    ty_lua_raise(L);
+  }
   ty_attr attrs[TY_MAX_ATTRS];
-  if (ty_lua_read_attrs(L, ATTRIBUTES, call.op, attrs) != TY_OK) {
+  ty_named_attr *named = NULL;
+  int n_named = 0;
+  if (ty_lua_read_attrs(L, ATTRIBUTES, &named, &n_named) != TY_OK ||
+      ty_bind_attrs(call.ctx, call.op, named, n_named, attrs) != TY_OK) {
     ty_error_enclose(call.ctx, TY_E_IR, "%s", name);
     ty_lua_raise(L);
   }

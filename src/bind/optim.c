@@ -66,7 +66,6 @@ static void read_group(lua_State *L, int table, ty_group *group) {
   group->adjustment = (ty_adjustment)CHOICE(L, table, "adjust_lr", "original", "match_rms_adamw", "spectral");
   group->reshaping = (ty_reshaping)CHOICE(L, table, "reshape", "none", "flatten", "batch");
   group->split = ty_lua_integer_setting(L, table, "split", 1);
-  group->in_out = CHOICE(L, table, "layout", "out_in", "in_out");
   group->normuon = ty_lua_boolean_setting(L, table, "normuon", false);
   group->beta2 = ty_lua_number_setting(L, table, "beta2", 0);
   group->eps = ty_lua_number_setting(L, table, "eps", 0);
@@ -96,14 +95,14 @@ static int create(lua_State *L) {
   return 1;
 }
 
-/* optimizer_add(opt, operation, weight, name, group) */
+/* optimizer_add(opt, operation, weight, name, group, in_out) */
 static int add(lua_State *L) {
   ty_optimizer *opt = self(L);
   const char *operation = ty_lua_string(L, 2, "the operation"), *name = ty_lua_string(L, 4, "the name");
   ty_tensor *weight = ty_lua_tensor(L, 3, "the weight");
   int group = (int)ty_lua_position(L, 5, opt->n_groups);
   ty_context *ctx = ty_lua_context_to_write(L);
-  if (ty_optimizer_add(opt, weight, name, group) != TY_OK) raise_as(L, ctx, operation);
+  if (ty_optimizer_add(opt, weight, name, group, lua_toboolean(L, 6)) != TY_OK) raise_as(L, ctx, operation);
   return 0;
 }
 

@@ -23,6 +23,8 @@ enum {
   TY_SLOT_METHODS,
   TY_SLOT_ERROR_METATABLE,
   TY_SLOT_GUARD_METATABLE,
+  TY_SLOT_GRAPH_METATABLE,
+  TY_SLOT_GRAPH_METHODS,
   TY_SLOT_CALLBACK, /* the function that ty_lua_protect calls */
   TY_SLOT_RAISED,   /* what a callback raised last */
   TY_SLOT_OPS,      /* from a custom op's address to its functions */

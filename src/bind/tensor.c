@@ -32,7 +32,9 @@ static handle *to_handle(lua_State *L, int index) {
 
 ty_tensor *ty_lua_to_tensor(lua_State *L, int index) {
   const handle *h = to_handle(L, index);
-  return h ? h->tensor : NULL;
+  if (!h) return NULL;
+  if (h->state->ctx->watcher) ty_lua_remember_tensor(L, index); /* a trace may keep it as a constant */
+  return h->tensor;
 }
 
 int ty_lua_finish(lua_State *L, ty_tensor **place, ty_builder *b, ty_tensor *value) {
@@ -40,7 +42,8 @@ int ty_lua_finish(lua_State *L, ty_tensor **place, ty_builder *b, ty_tensor *val
   if (!result) ty_lua_raise(L);
   /* An argument that needed no conversion comes back as itself. */
   for (int i = result->refs > 1 ? lua_gettop(L) : 0; i > 0; i--) {
-    if (ty_lua_to_tensor(L, i) != result) continue;
+    const handle *h = to_handle(L, i);
+    if (!h || h->tensor != result) continue;
     ty_release(result);
     lua_pushvalue(L, i);
     return 1;
@@ -52,9 +55,10 @@ int ty_lua_finish(lua_State *L, ty_tensor **place, ty_builder *b, ty_tensor *val
 /* Few tensors ever travel from C to Lua twice, so only those pay for an entry in the table of handles. */
 void ty_lua_remember_tensor(lua_State *L, int index) {
   index = lua_absindex(L, index);
+  luaL_checkstack(L, 2, NULL);
   ty_lua_push_slot(L, TY_SLOT_HANDLES);
   lua_pushvalue(L, index);
-  lua_rawsetp(L, -2, ty_lua_to_tensor(L, index));
+  lua_rawsetp(L, -2, ((const handle *)lua_touserdata(L, index))->tensor);
   lua_pop(L, 1);
 }
 
@@ -71,6 +75,7 @@ void ty_lua_push_tensor(lua_State *L, ty_tensor *t) {
 }
 
 const ty_tensor *ty_lua_on_host(lua_State *L, ty_tensor *t) {
+  if (ty_check_read(t) != TY_OK) ty_lua_raise_named(L);
   if (ty_on_meta(t)) ty_lua_error(L, TY_E_NO_DATA, "the tensor is on the meta device, which holds no data");
   if (ty_on_cpu(t) && t->dense) {
     lua_pushnil(L);

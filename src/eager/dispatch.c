@@ -7,11 +7,8 @@
 #include "eager/check.h"
 #include "eager/kernels.h"
 
-/* The node has not been checked yet, so it may have more inputs than the record. */
 static const ty_tensor *device_input(const ty_call *call, int i) {
-  const ty_op *op = call->op;
-  bool declared = op && (op->repeated || i < TY_MAX_INPUTS);
-  return declared && ty_rule_of(op, i)->flags & TY_IN_HOST ? NULL : call->inputs[i];
+  return call->op && ty_is_host_input(call->op, i) ? NULL : call->inputs[i];
 }
 
 static ty_status fail_mixed_devices(const ty_call *call, const char *op_type) {
@@ -70,6 +67,8 @@ static ty_status dispatch(const ty_call *given, const ty_hook *hooks) {
   const ty_op *op = call.op;
   for (int i = 0; i < call.n_outputs; i++) call.outputs[i] = NULL;
 
+  for (int i = 0; !hooks && ctx->watcher && i < call.n_inputs; i++)
+    if (call.inputs[i]) TY_TRY(ty_check_read(call.inputs[i]));
   TY_TRY(ty_choose_device(&call, op->name));
   if (!call.device->kernels && ty_index_kernels(call.device) != TY_OK)
     return ty_wrap(ctx, TY_E_KERNEL, "%s", op->name);

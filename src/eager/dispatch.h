@@ -2,6 +2,7 @@
 #ifndef TY_EAGER_DISPATCH_H
 #define TY_EAGER_DISPATCH_H
 
+#include "ops/attrs.h"
 #include "ops/builder.h"
 
 #define TY_E_MIXED_DEVICES TY_KIND("EagerError", "MixedDeviceInputs")
@@ -10,7 +11,6 @@
 #define TY_E_SHAPE_ENGINE TY_KIND("EagerError", "ShapeInferEngine")
 #define TY_E_KERNEL TY_KIND("EagerError", "Kernel")
 #define TY_E_IR TY_KIND("EagerError", "Ir")
-#define TY_E_NODE TY_KIND("ArgumentError", "MalformedNode") /* the source of an Ir error */
 
 #define TY_MAX_OP_DEPTH 64 /* ops inside composites and custom kernels */
 
@@ -31,6 +31,16 @@ typedef struct ty_hook {
   ty_status (*run)(const struct ty_hook *self, ty_call *call);
   const struct ty_hook *next;
 } ty_hook;
+
+/* A tracer must know of every use of a tensor's elements that its hook does not see, and may refuse it. */
+typedef struct ty_watcher {
+  ty_status (*read)(const struct ty_watcher *self, const ty_tensor *t);
+} ty_watcher;
+
+static inline ty_status ty_check_read(const ty_tensor *t) {
+  const ty_watcher *watcher = ty_context_of(t)->watcher;
+  return watcher ? watcher->read(watcher, t) : TY_OK;
+}
 
 /* Shape, allocate, run. */
 ty_status ty_execute(ty_call *call);

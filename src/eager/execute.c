@@ -28,7 +28,8 @@ static ty_status infer(const ty_call *call, ty_spec *specs) {
   if (ty_check_inputs(call) != TY_OK || (op->shape && op->shape(call, specs) != TY_OK) ||
       (call->destination && ty_check_destination(call, specs) != TY_OK))
     return ty_wrap(call->ctx, TY_E_SHAPE_ENGINE, "%s", op->name);
-  for (int i = 0; op->shape && i < call->n_outputs; i++)
+  bool open = !op->shape || (op->flags & TY_OP_OWN_OUTPUTS && call->device != call->ctx->meta);
+  for (int i = 0; !open && i < call->n_outputs; i++)
     for (int axis = 0; ty_wanted(call, i) && axis < specs[i].rank; axis++)
       if (specs[i].shape[axis] < 0)
         return fail_shape_inference(call, "its shape rule gave no concrete shape");
@@ -131,6 +132,8 @@ static ty_status run_whole(ty_call *call, const ty_spec *specs) {
   ty_status status = TY_OK;
   if (op->view)
     status = make_views(call, specs);
+  else if (kernel && op->flags & TY_OP_OWN_OUTPUTS)
+    status = ty_run_kernel(kernel, call);
   else if (kernel || on_meta)
     status = allocate_and_run(call, specs, kernel);
   else if (op->serves && op->serves(op, call->device))

@@ -18,7 +18,7 @@
   /* softmax.c */ \
   X(softmax) X(log_softmax) X(softmax_grad) X(log_softmax_grad) X(softmax_1) X(log_softmax_1) \
   /* reshape.c */ \
-  X(identity) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
+  X(identity) X(detach) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
   /* slice.c */ \
   X(slice) X(slice_grad) X(split) X(concat) \
   /* arrange.c */ \

@@ -15,6 +15,7 @@
 
 typedef struct ty_op ty_op;
 typedef struct ty_builder ty_builder;
+typedef struct ty_subgraph ty_subgraph;
 
 typedef enum ty_attr_type {
   TY_ATTR_INT,
@@ -23,7 +24,9 @@ typedef enum ty_attr_type {
   TY_ATTR_CHOICE, /* a string to users, and in `i` its position among the record's `choices` */
   TY_ATTR_INTS,
   TY_ATTR_FLOATS,
-  TY_ATTR_TENSOR, /* on the CPU */
+  TY_ATTR_TENSOR,  /* on the CPU */
+  TY_ATTR_STRINGS, /* `count` of them in `s`, one after another, each with its zero byte */
+  TY_ATTR_GRAPH,
 } ty_attr_type;
 
 /* An attribute's value. What it points to is borrowed for the length of the call. */
@@ -35,8 +38,9 @@ typedef struct ty_attr {
     const int64_t *ints;
     const double *floats;
     ty_tensor *tensor;
+    ty_subgraph *graph;
   };
-  int count;  /* of `ints` or `floats` */
+  int count;  /* of a list */
   bool given; /* by the caller or by a default */
 } ty_attr;
 
@@ -48,6 +52,15 @@ typedef struct ty_attr {
   { .ints = (values), .count = (n), .given = true }
 #define TY_TENSOR(value) \
   { .tensor = (value), .given = true }
+
+/* What a control-flow op sees of a graph. */
+struct ty_subgraph {
+  int n_inputs, n_outputs;
+  /* Sets `outputs` to values of the builder. */
+  void (*run)(ty_subgraph *self, ty_builder *b, ty_tensor *const *inputs, ty_tensor **outputs);
+  /* The declared dtype and shape of an output. False if it has none. */
+  bool (*describe)(const ty_subgraph *self, int output, ty_spec *spec);
+};
 
 typedef struct ty_attr_rule {
   const char *name;
@@ -83,6 +96,11 @@ enum {
   TY_OP_AUTOCAST_WIDEN = 8, /* or 16-bit ones go up to float32 */
   TY_OP_ANY_OUTPUTS = 16,   /* the call says how many outputs there are */
   TY_OP_TRANSFER = 32,      /* its output is on the call's `device`, wherever its input is */
+  TY_OP_OWN_OUTPUTS =
+      64, /* a shape depends on the data: the rule leaves it unknown, the kernel creates outputs */
+  TY_OP_BY_PARTS =
+      128, /* its composite may use tensors other than its inputs, so autograd always looks inside */
+  TY_OP_DETACHES = 256, /* no gradient flows through it, by design */
 };
 
 typedef struct ty_call {
@@ -182,6 +200,11 @@ static inline const ty_input_rule *ty_rule_of(const ty_op *op, int i) {
   if (!op->repeated) return &op->inputs[i];
   int first = ty_declared_inputs(op) - op->repeated;
   return &op->inputs[i < first ? i : first + (i - first) % op->repeated];
+}
+
+/* Safe for a node that has not been checked, and so may have more inputs than the record. */
+static inline bool ty_is_host_input(const ty_op *op, int i) {
+  return (op->repeated || i < TY_MAX_INPUTS) && ty_rule_of(op, i)->flags & TY_IN_HOST;
 }
 
 #endif

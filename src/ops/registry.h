@@ -20,4 +20,12 @@ void ty_op_register(ty_context *ctx, ty_custom_op *custom);
 /* The newest record at or below `opset`, custom ones first. NULL, with no error, if there is none. */
 const ty_op *ty_op_find(const ty_context *ctx, const char *domain, const char *name, int opset);
 
+/* For a message: why ty_op_find found nothing. */
+typedef struct ty_explanation {
+  char text[256];
+} ty_explanation;
+ty_explanation ty_explain_missing_op(const ty_context *ctx, const char *domain, const char *name, int opset);
+
+ty_status ty_check_opset(ty_context *ctx, const char *domain, int64_t opset);
+
 #endif

@@ -39,6 +39,14 @@ TY_ONNX_OP(identity, "Identity", 1, .doc = "A view of the input as it is.",
            .inputs = {{"input", TY_ANY_DTYPE}}, .n_outputs = 1, .shape = ty_shape_of_input,
            .view = stretched_view, .gradient = stretched_gradient);
 
+static void detach_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  outputs[0] = TY_EMIT(b, identity, call->inputs[0]);
+}
+
+TY_OWN_OP(detach, "Detach", .doc = "A view of the input through which no gradient flows.",
+          .flags = TY_OP_DETACHES, .inputs = {{"input", TY_ANY_DTYPE}}, .n_outputs = 1,
+          .shape = ty_shape_of_input, .view = stretched_view, .composite = detach_composite);
+
 static ty_status expand_shape(const ty_call *call, ty_spec *outputs) {
   const ty_tensor *x = call->inputs[0];
   TY_TRY(ty_read_shape(call, 1, x->dtype, outputs));

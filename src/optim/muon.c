@@ -22,6 +22,7 @@ static bool stack_together(const ty_step *step, const ty_move *first, const ty_m
   const ty_parameter *p = first->parameter, *q = other->parameter;
   return p->group->algorithm == TY_MUON && p->group == q->group &&
          p->geometry.outputs == q->geometry.outputs && p->geometry.inputs == q->geometry.inputs &&
+         p->geometry.in_out == q->geometry.in_out &&
          ty_dtype_wide(first->weight->dtype) == ty_dtype_wide(other->weight->dtype);
 }
 
@@ -83,18 +84,19 @@ static ty_tensor *orthogonalize_stack(ty_builder *b, ty_step *step, int count, t
   const ty_group *group = step->batch[0]->parameter->group;
   int64_t outputs = step->batch[0]->parameter->geometry.outputs,
           inputs = step->batch[0]->parameter->geometry.inputs;
+  bool in_out = step->batch[0]->parameter->geometry.in_out;
   /* The iteration commutes with transposing, so only splitting and NorMuon need the outputs as rows. */
-  if (group->in_out && group->split == 1 && !group->normuon)
+  if (in_out && group->split == 1 && !group->normuon)
     return as_flat(b, iterate(b, as_matrices(b, x, inputs, outputs), &group->iteration));
 
-  if (group->in_out) x = ty_emit_swap_axes(b, as_matrices(b, x, inputs, outputs), 1, 2);
+  if (in_out) x = ty_emit_swap_axes(b, as_matrices(b, x, inputs, outputs), 1, 2);
   x = iterate(b, as_matrices(b, x, outputs / group->split, inputs), &group->iteration);
   if (group->normuon) {
     ty_tensor *squares = ty_emit_reduce_axis(b, &ty_op_reduce_mean, TY_EMIT(b, mul, x, x), 2, true);
     x = even_rows(b, step, count, x, squares);
     *row_squares = as_flat(b, squares);
   }
-  if (group->in_out) x = ty_emit_dense(b, ty_emit_swap_axes(b, as_matrices(b, x, outputs, inputs), 1, 2));
+  if (in_out) x = ty_emit_dense(b, ty_emit_swap_axes(b, as_matrices(b, x, outputs, inputs), 1, 2));
   return as_flat(b, x);
 }
 

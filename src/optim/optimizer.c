@@ -67,13 +67,12 @@ static double rate_scale(ty_adjustment adjustment, double outputs, double inputs
   return sqrt(adjustment == TY_ADJUST_SPECTRAL ? outputs / inputs : fmax(1, outputs / inputs));
 }
 
-static ty_status find_geometry(ty_parameter *p) {
+static ty_status find_geometry(ty_parameter *p, bool in_out) {
   TY_TRY(check_matrix(p));
   const ty_tensor *w = p->weight;
   const ty_group *group = p->group;
   int leading = group->reshaping == TY_RESHAPE_BATCH ? w->rank - 2 : 0;
-  int64_t layers = ty_dim_product(w->shape, leading),
-          outputs = w->shape[group->in_out ? w->rank - 1 : leading];
+  int64_t layers = ty_dim_product(w->shape, leading), outputs = w->shape[in_out ? w->rank - 1 : leading];
   int64_t inputs = w->numel / layers / outputs;
   if (group->split < 1 || outputs % group->split != 0) {
     ty_parameter_error(p, TY_E_INVALID_CONFIG,
@@ -82,8 +81,8 @@ static ty_status find_geometry(ty_parameter *p) {
     return TY_FAILED;
   }
   int64_t part = outputs / group->split;
-  p->geometry =
-      (ty_geometry){layers, outputs, inputs, rate_scale(group->adjustment, (double)part, (double)inputs)};
+  p->geometry = (ty_geometry){layers, outputs, inputs,
+                              rate_scale(group->adjustment, (double)part, (double)inputs), in_out};
   return TY_OK;
 }
 
@@ -117,11 +116,11 @@ static ty_status check_weight(const ty_optimizer *opt, const ty_parameter *p) {
   return TY_OK;
 }
 
-ty_status ty_optimizer_add(ty_optimizer *opt, ty_tensor *weight, const char *name, int group) {
+ty_status ty_optimizer_add(ty_optimizer *opt, ty_tensor *weight, const char *name, int group, bool in_out) {
   ty_parameter p = {
       .name = (char *)name, .weight = weight, .group = &opt->groups[group], .geometry.scale = 1};
   ty_spec_of(weight, &p.spec);
-  if (p.group->algorithm == TY_MUON) TY_TRY(find_geometry(&p));
+  if (p.group->algorithm == TY_MUON) TY_TRY(find_geometry(&p, in_out));
   TY_TRY(check_weight(opt, &p));
   TY_TRY(ty_grow(opt->ctx, &opt->parameters, &opt->capacity, opt->n_parameters, sizeof p));
   size_t bytes = strlen(name) + 1;

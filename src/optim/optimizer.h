@@ -50,7 +50,7 @@ typedef struct ty_group {
   ty_adjustment adjustment;
   ty_reshaping reshaping;
   int64_t split;
-  bool in_out, normuon;
+  bool normuon;
 
   /* AdamW. */
   double beta2, eps;
@@ -61,6 +61,7 @@ typedef struct ty_group {
 typedef struct ty_geometry {
   int64_t layers, outputs, inputs;
   double scale; /* of the rate */
+  bool in_out;  /* the transpose */
 } ty_geometry;
 
 typedef enum ty_state {
@@ -109,7 +110,7 @@ ty_status ty_optimizer_open(ty_optimizer *opt, ty_context *ctx, int n_groups);
 /* Releases what it holds, and zeroes it. */
 void ty_optimizer_close(ty_optimizer *opt);
 
-ty_status ty_optimizer_add(ty_optimizer *opt, ty_tensor *weight, const char *name, int group);
+ty_status ty_optimizer_add(ty_optimizer *opt, ty_tensor *weight, const char *name, int group, bool in_out);
 
 /* Sets the rates of every group, or of none if one would overflow. */
 ty_status ty_optimizer_set_rates(ty_optimizer *opt, const ty_rates *rates);

@@ -122,6 +122,7 @@ transfer.creates = true
 
 return {
   row("Identity", identity, { { x { 2, 3 } }, { x {} }, { x { 0 } } }),
+  row("tycho.Detach", identity, { { x { 2, 3 } }, { x {} }, { x { 0 } } }),
   transfer,
   row("Reshape", reshape, {
     { x { 2, 3, 4 }, ints { 4, 6 } },

@@ -19,6 +19,8 @@
   X(softmax) X(log_softmax) X(softmax_grad) X(log_softmax_grad) X(softmax_1) X(log_softmax_1) \
   /* reshape.c */ \
   X(identity) X(detach) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
+  /* measure.c */ \
+  X(shape) X(size) \
   /* slice.c */ \
   X(slice) X(slice_grad) X(split) X(concat) \
   /* arrange.c */ \

@@ -85,6 +85,23 @@ local function record(job, lengths)
   return core.graph_describe(core.graph_trace(call, inputs, job.lowers))
 end
 
+---Makes whatever reads the output of an Identity read its input.
+---@param description tycho.GraphDescription
+local function bypass_identities(description)
+  local source = {}
+  for _, node in ipairs(description.nodes) do
+    for i, name in ipairs(node.inputs) do
+      node.inputs[i] = source[name] or name
+    end
+    if node.op_type == "Identity" and node.domain == "" then
+      source[node.outputs[1]] = node.inputs[1]
+    end
+  end
+  for _, port in ipairs(description.outputs) do
+    port.name = source[port.name] or port.name
+  end
+end
+
 ---@param description tycho.GraphDescription
 local function prune(description)
   local needed, nodes, constants = {}, {}, {}
@@ -184,6 +201,7 @@ function M.describe(job)
   else
     description = record(job)
   end
+  bypass_identities(description)
   prune(description)
   rename(description, job)
   return description

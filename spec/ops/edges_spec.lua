@@ -37,8 +37,9 @@ describe("gradients at edges", function()
     assert.close({ { 0, 1, 0 } }, gradients(op "ReduceMin", { 3, NAN, -INF }), 0)
   end)
 
-  it("stay whole on the bounds of Clip", function()
-    assert.close({ { 0, 1, 1, 1, 0 }, 1, 1 }, gradients(op "Clip", { 0, 1, 2, 3, 4 }, 1, 3), 0)
+  it("go to the bounds of Clip, and are shared with the tensors that clamp takes", function()
+    assert.close({ { 0, 0.5, 1, 0.5, 0 }, 1.5, 1.5 }, gradients(ty.clamp, { 0, 1, 2, 3, 4 }, 1, 3), 0)
+    assert.close({ { 0, 0, 1, 0, 0 }, 2, 2 }, gradients(op "Clip", { 0, 1, 2, 3, 4 }, 1, 3), 0)
     assert.close({ { 0, 0 }, 0, 2 }, gradients(op "Clip", { 0, 5 }, 3, 1), 0)
   end)
 

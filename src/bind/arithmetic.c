@@ -87,7 +87,11 @@ static int clamp(lua_State *L) {
     const ty_operand *bound = &operands[at[side]];
     if (at[side]) bounds[side] = ty_emit_operand(&b, bound, x->device, dtype);
   }
-  return ty_lua_finish(L, place, &b, TY_EMIT(&b, clip, result, bounds[0], bounds[1]));
+  if (!operands[1].tensor && !operands[2].tensor)
+    return ty_lua_finish(L, place, &b, TY_EMIT(&b, clip, result, bounds[0], bounds[1]));
+  /* As in PyTorch, an element that ties with a tensor shares the gradient with it. */
+  if (bounds[0]) result = TY_EMIT(&b, max, result, bounds[0]);
+  return ty_lua_finish(L, place, &b, bounds[1] ? TY_EMIT(&b, min, result, bounds[1]) : result);
 }
 
 void ty_lua_open_arithmetic(lua_State *L) {

@@ -126,18 +126,19 @@ static void clip_composite(ty_builder *b, const ty_call *call, ty_tensor **outpu
   outputs[0] = high ? TY_EMIT(b, min, x, high) : x;
 }
 
-/* An element on a bound keeps the whole gradient, which Min and Max would split. */
+/* An element on a bound gives it the whole gradient, which Min and Max would split. */
 static void clip_gradient(ty_builder *b, const ty_backward *back) {
   ty_tensor *x = back->forward.inputs[0], *low = ty_input(&back->forward, 1);
   ty_tensor *high = ty_input(&back->forward, 2), *g = back->output_grads[0], *zero = ty_emit_number(b, g, 0);
   if (high) {
-    ty_tensor *raised = low ? TY_EMIT(b, max, x, low) : x;
-    if (back->needed[2]) back->input_grads[2] = TY_EMIT(b, where, TY_EMIT(b, greater, raised, high), g, zero);
-    g = TY_EMIT(b, where, TY_EMIT(b, less_or_equal, raised, high), g, zero);
+    ty_tensor *below = TY_EMIT(b, less, low ? TY_EMIT(b, max, x, low) : x, high);
+    if (back->needed[2]) back->input_grads[2] = TY_EMIT(b, where, below, zero, g);
+    g = TY_EMIT(b, where, below, g, zero);
   }
   if (low) {
-    if (back->needed[1]) back->input_grads[1] = TY_EMIT(b, where, TY_EMIT(b, less, x, low), g, zero);
-    g = TY_EMIT(b, where, TY_EMIT(b, greater_or_equal, x, low), g, zero);
+    ty_tensor *above = TY_EMIT(b, greater, x, low);
+    if (back->needed[1]) back->input_grads[1] = TY_EMIT(b, where, above, zero, g);
+    g = TY_EMIT(b, where, above, g, zero);
   }
   back->input_grads[0] = g;
 }

@@ -216,7 +216,8 @@ describe("making", function()
 
   it("takes the shape, dtype and device of a pattern, but not its gradient", function()
     local like = ty.zeros({ 2, 1 }, { dtype = "float16", device = "meta", requires_grad = true })
-    for _, t in ipairs { like:zeros_like(), like:ones_like(), like:rand_like(), like:randn_like(), like:full_like(2) } do
+    local made = { like:zeros_like(), like:ones_like(), like:rand_like(), like:randn_like(), like:full_like(2) }
+    for _, t in ipairs(made) do
       assert.same({ { 2, 1 }, "float16", "meta", false }, { t.shape, t.dtype, t.device, t.requires_grad })
     end
     assert.same({ { 1 }, { 1 } }, ty.ones_like(like, { device = "cpu", dtype = "int8" }):totable())

@@ -104,7 +104,7 @@ static ty_tensor *pad_from(ty_builder *b, ty_tensor *x, int64_t mode, int axis, 
 static void pad_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   ty_tensor *x = call->inputs[PAD_DATA], *value = ty_input(call, PAD_VALUE);
   int64_t mode = call->attrs[0].i;
-  margins m;
+  margins m = {0};
   b->status = read_margins(call, &m);
   value = value ? ty_emit_reshape(b, value, NULL, 0) : ty_emit_number(b, x, 0);
   for (int i = 0; !ty_failed(b) && i < x->rank; i++) {

@@ -42,16 +42,12 @@ local function scatter(operation, reduction, x, axis, indices, source)
   local shape = indices.shape
   local updates = ty.is_tensor(source) and source or check.element(operation, "the source", source, x):expand(shape)
   ---@cast updates tycho.Tensor
+  local whole = updates
   for i, length in ipairs(shape) do
-    if updates:dim() ~= #shape or updates:size(i) < length then
-      check.refuse_shape(
-        operation,
-        "the source",
-        "at least as large as the indices " .. check.shape_text(shape),
-        source
-      )
+    if whole:dim() ~= #shape or whole:size(i) < length then
+      check.refuse_shape(operation, "the source", "at least as large as the indices " .. check.shape_text(shape), whole)
     end
-    updates = updates:size(i) > length and updates:narrow(i, 1, length) or updates
+    updates = whole:size(i) > length and updates:narrow(i, 1, length) or updates
   end
   return ty.op("ScatterElements", { x, indices, updates }, { axis = axis - 1, reduction = reduction })
 end

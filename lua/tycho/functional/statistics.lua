@@ -91,7 +91,7 @@ end
 ---@return tycho.Tensor
 function M.norm(x, p, axes, settings)
   local r = reduction("norm", x, axes, settings, KEYS)
-  p = p == nil and 2 or check.type("norm", "p", p, "number")
+  p = p == nil and 2 or check.type("norm", "p", p, "number") --[[@as number]]
   if p < 1 or p ~= p then
     check.refuse("InvalidValue", "norm", "p", "at least 1", p)
   elseif p == math.huge then

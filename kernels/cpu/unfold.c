@@ -2,6 +2,10 @@
 
 #include "simd.h"
 
+TY_INLINE ty_vf kept(const ty_tap_line *line, int64_t j, ty_vf v) {
+  return line->keep ? ty_vkeep((ty_vi)ty_vload((const float *)line->keep + line->first + j), v) : v;
+}
+
 static void unfold(const ty_tap_line *line) {
   ty_tap_line l = *line;
   int64_t seen = l.end - l.first;
@@ -11,7 +15,8 @@ static void unfold(const ty_tap_line *line) {
     for (int64_t j = 0; j < l.first; j += TY_LANES) ty_vstore(out + j, ty_vsplat(0));
     int64_t j = 0;
     if (l.step == 1)
-      for (; j < seen; j += TY_LANES) ty_vstore(out + l.first + j, ty_vread(TY_FORMAT_F32, in, j, seen - j));
+      for (; j < seen; j += TY_LANES)
+        ty_vstore(out + l.first + j, kept(&l, j, ty_vread(TY_FORMAT_F32, in, j, seen - j)));
     else
       for (; j < seen; j++) out[l.first + j] = in[j * l.step];
     for (j += l.first; j < l.count; j += TY_LANES) ty_vstore(out + j, ty_vsplat(0));
@@ -26,8 +31,9 @@ static void fold(const ty_tap_line *line) {
     float *out = l.image + c * l.image_stride;
     int64_t j = 0;
     if (l.step == 1)
-      for (; j + TY_LANES <= seen; j += TY_LANES) ty_vstore(out + j, ty_vload(out + j) + ty_vload(in + j));
-    for (; j < seen; j++) out[j * l.step] += in[j];
+      for (; j + TY_LANES <= seen; j += TY_LANES)
+        ty_vstore(out + j, ty_vload(out + j) + kept(&l, j, ty_vload(in + j)));
+    for (; j < seen; j++) out[j * l.step] += !l.keep || l.keep[l.first + j] ? in[j] : 0;
   }
 }
 

@@ -12,6 +12,9 @@ typedef struct ty_tap_line {
   float *image, *columns;
   int64_t channels, image_stride, column_stride;
   int64_t count, first, end, step;
+  /* NULL, or with a step of 1: for each output, and 15 more, all ones or else 0 if it sees padding after all.
+   */
+  const int32_t *keep;
 } ty_tap_line;
 
 typedef struct ty_unfold_kernels {

@@ -5,8 +5,8 @@
 #include "cpu/conv.h"
 #include "cpu/unfold.h"
 
-#define BLOCK_FLOATS 32768 /* of columns, */
-#define MIN_COLUMNS 64     /* unless that makes too few for the tiles */
+#define BLOCK_FLOATS 49152 /* of columns, */
+#define MIN_COLUMNS 128    /* unless that makes too few for the tiles */
 #define MAX_COLUMNS 1024
 #define OVERRUN 16 /* floats after each row of columns, which also keep the rows in different cache sets */
 
@@ -16,6 +16,8 @@ struct job {
   ty_window_axis axes[TY_WINDOW_AXES]; /* with leading ones of length 1 */
   bool pointwise;                      /* x is its own columns */
   int64_t depth, columns, blocks;      /* rows and columns of a block; blocks in a channel */
+  int32_t *keep;                       /* see open_masks; NULL where lines are unfolded one by one */
+  int64_t keep_stride;
   const ty_unfold_kernels *kernels;
   ty_multiplier multiplier;
   ty_shards shards;
@@ -77,11 +79,34 @@ static void visit_taps(const block *b, const int64_t *at, ty_tap_line line,
   }
 }
 
+/* The same for a whole block, as one line that wraps around the image's edges. */
+static void visit_wrapped(const block *b, ty_tap_line line, void (*visit)(const ty_tap_line *)) {
+  const struct job *job = b->job;
+  const ty_window_axis *down = &job->axes[1], *across = &job->axes[2];
+  float *image = line.image;
+  for (int64_t j = 0; j < down->kernel; j++) {
+    for (int64_t k = 0; k < across->kernel; k++, line.columns += b->columns.row) {
+      int64_t y = ty_min(ty_max(position(down, 0, j), -down->out), down->in), x = position(across, 0, k);
+      int64_t start = b->first + y * across->in + x;
+      line.first = count_before(&line, start, 0);
+      line.end = count_before(&line, start, job->conv->in_plane);
+      line.image = line.first < line.end ? image + start + line.first : image;
+      line.keep = job->keep + k * job->keep_stride + b->first % across->out;
+      visit(&line);
+    }
+  }
+}
+
 static void visit_lines(const block *b, float *x, void (*visit)(const ty_tap_line *)) {
   const ty_conv *conv = b->job->conv;
   const ty_window_axis *axes = b->job->axes;
-  ty_tap_line line = {x + b->x_offset,       NULL, conv->inputs, conv->in_plane, conv->taps * b->columns.row,
-                      .step = axes[2].stride};
+  ty_tap_line line = {
+      x + b->x_offset, b->columns.data,       conv->inputs, conv->in_plane, conv->taps * b->columns.row,
+      b->count,        .step = axes[2].stride};
+  if (b->job->keep) {
+    visit_wrapped(b, line, visit);
+    return;
+  }
   for (int64_t done = 0; done < b->count; done += line.count) {
     int64_t output = b->first + done, row = output / axes[2].out;
     int64_t at[] = {row / axes[1].out, row % axes[1].out, output % axes[2].out};
@@ -154,6 +179,24 @@ static void differentiate_shard(void *arg, int64_t index, int thread) {
     differentiate_image(job, thread, item * conv->groups + group, dweight);
 }
 
+/* Where lines keep their length, each tap sees the image shifted as a whole. Masks, one for each column of
+ * the filter, then hide what wraps around from the next line. */
+static ty_status open_masks(const ty_call *call, struct job *job) {
+  const ty_window_axis *across = &job->axes[2];
+  bool shifts = job->axes[1].stride == 1 && across->stride == 1 && across->out == across->in;
+  if (job->pointwise || job->conv->window.rank != 2 || !shifts) return TY_OK;
+  job->keep_stride = across->out + job->columns + OVERRUN;
+  job->keep = ty_scratch(call, (size_t)(across->kernel * job->keep_stride) * sizeof *job->keep);
+  if (!job->keep) return TY_FAILED;
+  for (int64_t k = 0; k < across->kernel; k++) {
+    for (int64_t i = 0; i < job->keep_stride; i++) {
+      int64_t x = position(across, i % across->out, k);
+      job->keep[k * job->keep_stride + i] = x >= 0 && x < across->in ? -1 : 0;
+    }
+  }
+  return TY_OK;
+}
+
 static ty_status open_job(const ty_call *call, const ty_conv *conv, const ty_conv_arrays *arrays,
                           struct job *job) {
   *job = (struct job){conv, arrays, .pointwise = true, .depth = conv->inputs * conv->taps,
@@ -164,8 +207,9 @@ static ty_status open_job(const ty_call *call, const ty_conv *conv, const ty_con
     job->axes[i] = axis;
   }
   int64_t most = ty_min(ty_max(BLOCK_FLOATS / job->depth, MIN_COLUMNS), MAX_COLUMNS);
-  job->columns = ty_round_up(ty_ceil_div(conv->out_plane, ty_ceil_div(conv->out_plane, most)), 32);
+  job->columns = ty_round_up(ty_ceil_div(conv->out_plane, ty_ceil_div(conv->out_plane, most)), 16);
   job->blocks = ty_ceil_div(conv->out_plane, job->columns);
+  TY_TRY(open_masks(call, job));
 
   int64_t side = ty_max(ty_max(conv->outputs, job->depth), job->columns);
   double work =

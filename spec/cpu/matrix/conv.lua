@@ -29,6 +29,13 @@ checks["cuts lines between blocks of columns"] = function()
   expect({ 1, 1, 2500 }, { 2, 1, 3 }, { strides = { 2 } }, 0)
 end
 
+checks["shifts whole blocks where lines keep their length"] = function()
+  expect({ 2, 20, 19, 13 }, { 3, 20, 5, 5 }, { pads = { 2, 2, 2, 2 } }, 0)
+  expect({ 2, 3, 40, 37 }, { 3, 1, 3, 2 }, { pads = { 0, 3, 1, 0 }, dilations = { 2, 3 }, group = 3 }, 0)
+  expect({ 1, 2, 2, 3 }, { 2, 2, 3, 3 }, { pads = { 9, 7, 9, 7 }, dilations = { 9, 7 } }, 0) -- taps beyond the image
+  expect({ 1, 2, 3, 3 }, { 2, 2, 2, 3 }, { pads = { 9, 0, 1, 2 }, dilations = { 11, 1 } }, 0)
+end
+
 checks["reads the input in place for filters of one tap"] = function()
   expect({ 2, 14, 33, 35 }, { 10, 7, 1, 1 }, { group = 2 }, 0)
   expect({ 2, 3, 4, 5 }, { 4, 3, 1, 1 }, { pads = { 1, 0, 0, 0 } }, 0)

@@ -65,7 +65,7 @@ function check.meta(row)
     for i, expected in ipairs(t:expected()) do
       if expected and not (row.writes and t.case[i].host) then
         compare.outlines(expected, outputs[i], "output " .. i)
-        assert(outputs[i].device == "meta", "an output is not on meta")
+        assert(outputs[i].device == (row.on_host and "cpu" or "meta"), "an output is on the wrong device")
       end
     end
   end)

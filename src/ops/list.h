@@ -21,6 +21,8 @@
   X(identity) X(detach) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
   /* measure.c */ \
   X(shape) X(size) \
+  /* control.c */ \
+  X(if) X(loop) X(scan) X(scan_8) \
   /* slice.c */ \
   X(slice) X(slice_grad) X(split) X(concat) \
   /* arrange.c */ \

@@ -12,6 +12,7 @@
 --   statistics          only the first output has a gradient
 --   differentiable      false if no output has
 --   creates             it has no input on the device
+--   on_host             its outputs are on the CPU, wherever its inputs are
 --   writes, dense_only  it changes its inputs, and the reference returns them all; it refuses strides
 --
 -- A case may also have `attrs` (a table, or a function of the dtype), `outputs`, `dtypes`, `size` (where the inputs
@@ -31,6 +32,7 @@ local FAMILIES = {
   "norm",
   "attention",
   "optimizer",
+  "control",
 }
 
 local rows = {}

@@ -120,9 +120,12 @@ end
 local transfer = row("Transfer", identity, { { x { 3, 4 } }, { x { 0 } } }, "tycho")
 transfer.creates = true
 
+local detach = row("Detach", identity, { { x { 2, 3 } }, { x {} }, { x { 0 } } }, "tycho")
+detach.differentiable = false
+
 return {
   row("Identity", identity, { { x { 2, 3 } }, { x {} }, { x { 0 } } }),
-  row("tycho.Detach", identity, { { x { 2, 3 } }, { x {} }, { x { 0 } } }),
+  detach,
   transfer,
   row("Reshape", reshape, {
     { x { 2, 3, 4 }, ints { 4, 6 } },

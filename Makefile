@@ -10,7 +10,8 @@ TY_CPPFLAGS := -D_GNU_SOURCE -Isrc -Ikernels -I$(BUILD)/generated $(shell pkg-co
 # Contraction is off so that a result does not depend on what the compiler chose to fuse.
 TY_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffp-contract=off -pthread $(WARNINGS)
 COMPILE = $(CC) $(TY_CPPFLAGS) $(CPPFLAGS) $(TY_CFLAGS) $(CFLAGS) -MMD -MP
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -pthread -ldl -lm
+# Debian has nanopb only as a static library, whose names must not become ours.
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lprotobuf-nanopb -Wl,--exclude-libs,libprotobuf-nanopb.a -pthread -ldl -lm
 LUA_LIBS := $(shell pkg-config --libs lua5.4)
 
 LAYERS := core ops eager autograd graph optim formats ptx cpu bind

@@ -13,6 +13,7 @@ local MODULES = {
   data = "tycho.data",
   graph = "tycho.graph",
   nn = "tycho.nn",
+  onnx = "tycho.onnx",
   optim = "tycho.optim",
   ptx = "tycho.ptx",
   schedule = "tycho.schedule",

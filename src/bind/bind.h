@@ -209,7 +209,7 @@ enum {
   X(unary) X(arithmetic) X(inplace) X(compare) X(reduce) X(join) X(reshape) X(index) \
   X(layers) X(conv) \
   X(graph) X(graph_run) X(graph_describe) X(autograd) X(op) X(records) X(custom_op) X(system) \
-  X(files) X(data) X(copy) \
+  X(files) X(data) X(copy) X(onnx) X(protobuf) \
   X(optim) \
   X(ptx) X(ptx_launch)
 /* clang-format on */

@@ -1,0 +1,49 @@
+"""ONNX's node tests. OPS="Conv Pad" in the environment keeps the cases that use one of those ops."""
+
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import machine
+import onnx_cases
+from checker import Checker
+
+TARGET = 0.95
+LAST_OPSET = 26  # that Tycho implements
+
+
+def verdicts(folder: Path, names: list[str]) -> dict[str, tuple[str, str]]:
+    """The runner prints a line for each case, so the first without one has crashed it."""
+    found: dict[str, tuple[str, str]] = {}
+    while left := names[len(found) :]:
+        command = [machine.TYCHO, "spec/onnx/run.lua", *(folder / name for name in left)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        for line in result.stdout.splitlines():
+            verdict, name, *reason = line.split(maxsplit=2)
+            found[name] = verdict, "".join(reason)
+        if len(found) < len(names):
+            found[names[len(found)]] = "crashed", f"exit status {result.returncode} {result.stderr[-200:]}"
+    return found
+
+
+def run(checker: Checker) -> None:
+    folder, cases = onnx_cases.prepare(Path(machine.TYCHO).parent)
+    chosen = set(os.environ.get("OPS", "").split())
+    cases = [case for case in cases if not chosen or chosen & set(case["ops"])]
+    results = verdicts(folder, [case["name"] for case in cases])
+    for case in cases:
+        verdict, reason = results[case["name"]]
+        if verdict != ("passed" if case["plain"] else "refused"):
+            print(f"  {verdict:8}{case['name']}: {reason[:200]}")
+
+    counts = Counter(verdict for verdict, _ in results.values())
+    checker.expect(f"{folder.name}: none of {len(cases)} cases is wrong", not counts["wrong"], str(dict(counts)))
+    checker.expect(f"{folder.name}: none crashes", not counts["crashed"])
+    plain = [case for case in cases if case["plain"]]
+    known = [case for case in plain if case["opset"] <= LAST_OPSET]
+    for group, which in (known, f"of opsets up to {LAST_OPSET}"), (plain, "of all opsets"):
+        passed = sum(results[case["name"]][0] == "passed" for case in group)
+        share = passed / max(len(group), 1)
+        detail = f"{passed} of {len(group)} pass ({share:.1%})"
+        checker.expect(f"{folder.name}: plain tensors, {which}", share >= TARGET, detail)

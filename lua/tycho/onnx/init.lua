@@ -43,4 +43,28 @@ function onnx.load_tensor(path)
   end)
 end
 
+---@class tycho.OnnxSaveSettings
+---@field batch? string makes the first axis of each input dynamic, under this name
+---@field external_data? boolean puts the weights in PATH.data, as happens anyway past 2 GB
+
+---Saves a graph with its present weights. After a failure the earlier file is whole.
+---@param path string
+---@param graph tycho.Graph
+---@param settings? tycho.OnnxSaveSettings
+function onnx.save(path, graph, settings)
+  check.path("onnx.save", path)
+  if not core.is_graph(graph) then
+    check.refuse("WrongType", "onnx.save", "what is saved", "a graph (ty.trace makes one of a model)", graph)
+  end
+  core.check_settings("onnx.save", settings, { "batch", "external_data" })
+  local external, batch = check.setting("onnx.save", settings, "external_data", false), settings and settings.batch
+  if batch ~= nil and (type(batch) ~= "string" or batch == "") then
+    check.refuse("WrongType", "onnx.save", "batch", 'a name for the axis, such as "batch"', batch)
+  end
+  naming("onnx.save", function()
+    local lowered = require("tycho.graph.lower").to_onnx(graph, { batch = batch })
+    require("tycho.onnx.export").write(path, lowered, external)
+  end)
+end
+
 return onnx

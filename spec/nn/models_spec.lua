@@ -85,6 +85,13 @@ describe("train and eval", function()
 end)
 
 describe("freezing", function()
+  it("refuses a model that holds the result of an op, and changes nothing", function()
+    local model = nn.Linear(1, 1)
+    model.zone = model.weight * 2
+    assert.raises("AutogradError.NotLeaf", nn.freeze, model)
+    assert.is_true(model.bias.requires_grad and model.weight.requires_grad)
+  end)
+
   it("takes parameters out of training, and puts back only those", function()
     local model = { body = nn.BatchNorm1d(2), head = nn.Linear(2, 1, { bias = false }) }
     local function step()

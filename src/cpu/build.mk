@@ -53,3 +53,11 @@ $(BUILD)/standin/tycho.so: $(BUILD)/tycho.so $(STANDIN_OBJECTS)
 
 -include $(STANDIN_OBJECTS:.o=.d)
 endif
+
+# `make neon` proves that the kernels still compile for arm64, which needs none of that machine's libraries.
+.PHONY: neon vector-kernels
+neon:
+	@scripts/setup neon
+	@+$(SUBMAKE) -s vector-kernels BUILD=$(BUILD)/neon CC=aarch64-linux-gnu-gcc CFLAGS='-O1 -Werror'
+
+vector-kernels: $(VECTOR_KERNELS:%=$(BUILD)/obj/isa/baseline/%.o)

@@ -78,10 +78,10 @@ end
 ---@param name string
 ---@param function_name string
 ---@param examples fun(): tycho.Tensor, tycho.Tensor?
+---@param is_loss? boolean it takes a target too
 ---@return any
-function layer.of_function(name, function_name, examples)
+function layer.of_function(name, function_name, examples, is_loss)
   local class = layer.define(name)
-  local takes_two = nil
 
   ---@param ... any
   function class:init(...)
@@ -89,16 +89,14 @@ function layer.of_function(name, function_name, examples)
     for i = 1, self.arguments.n do
       self.arguments[i] = layer.copy((select(i, ...)))
     end
-    local x, target = examples()
-    takes_two = target ~= nil
-    self:forward(x, target)
+    self:forward(examples())
   end
 
   ---@param x tycho.Tensor
   ---@param target? tycho.Tensor
   ---@return tycho.Tensor
   function class:forward(x, target)
-    if takes_two then
+    if is_loss then
       return ty[function_name](x, target, table.unpack(self.arguments, 1, self.arguments.n))
     end
     return ty[function_name](x, table.unpack(self.arguments, 1, self.arguments.n))

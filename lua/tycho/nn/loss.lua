@@ -14,10 +14,10 @@ local function classes()
 end
 
 return {
-  BCEWithLogitsLoss = layer.of_function("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", values),
-  CrossEntropyLoss = layer.of_function("CrossEntropyLoss", "cross_entropy", classes),
-  HuberLoss = layer.of_function("HuberLoss", "huber_loss", values),
-  L1Loss = layer.of_function("L1Loss", "l1_loss", values),
-  MSELoss = layer.of_function("MSELoss", "mse_loss", values),
-  NLLLoss = layer.of_function("NLLLoss", "nll_loss", classes),
+  BCEWithLogitsLoss = layer.of_function("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", values, true),
+  CrossEntropyLoss = layer.of_function("CrossEntropyLoss", "cross_entropy", classes, true),
+  HuberLoss = layer.of_function("HuberLoss", "huber_loss", values, true),
+  L1Loss = layer.of_function("L1Loss", "l1_loss", values, true),
+  MSELoss = layer.of_function("MSELoss", "mse_loss", values, true),
+  NLLLoss = layer.of_function("NLLLoss", "nll_loss", classes, true),
 }

@@ -61,12 +61,24 @@ end
 ---@param model T
 ---@return T model
 function modes.freeze(model)
-  for _, entry in ipairs(walk.distinct(model, "freeze")) do
-    if entry.tensor.requires_grad then
-      entry.tensor.requires_grad = false
-      entry.tensor.grad = nil
-      frozen[entry.tensor] = true
+  local changed = {}
+  local ok, err = pcall(function()
+    for _, entry in ipairs(walk.distinct(model, "freeze")) do
+      if entry.tensor.requires_grad then
+        entry.tensor.requires_grad = false -- refused for the result of an op
+        changed[#changed + 1] = entry.tensor
+      end
     end
+  end)
+  for _, t in ipairs(changed) do
+    if ok then
+      t.grad, frozen[t] = nil, true
+    else
+      t.requires_grad = true
+    end
+  end
+  if not ok then
+    error(err, 0)
   end
   return model
 end

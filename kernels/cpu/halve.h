@@ -1,6 +1,5 @@
-/* The commonest pooling: the greatest or the mean of each 2 by 2 block. `x` is `2 * rows` dense rows of an
- * even `width`.
- */
+/* The commonest pooling: the greatest or the mean of each 2 by 2 block. `x` is `2 * rows` dense rows of
+ * `width`. An odd last column is neither read nor written. */
 #ifndef TY_KERNELS_CPU_HALVE_H
 #define TY_KERNELS_CPU_HALVE_H
 

@@ -149,7 +149,11 @@ function check.list(operation, what, value)
   for _ in next, check.type(operation, what, value, "table") do
     count = count + 1
     if rawget(value, count) == nil then
-      core.raise("ArgumentError", "InvalidValue", ("%s: %s must be a list, without gaps or names"):format(operation, what))
+      core.raise(
+        "ArgumentError",
+        "InvalidValue",
+        ("%s: %s must be a list, without gaps or names"):format(operation, what)
+      )
     end
   end
   return value
@@ -197,6 +201,9 @@ function check.per_axis(operation, what, value, rank, least)
   local sizes = {}
   for axis = 1, rank do
     local item = type(value) == "table" and value[axis] or value
+    if least == 0 and type(item) == "number" and item < 0 then
+      check.refuse("InvalidValue", operation, what, "at least 0", item)
+    end
     sizes[axis] = item == 0 and least == 0 and 0 or check.size(operation, what, item)
   end
   return sizes

@@ -126,6 +126,12 @@ describe("batch norm", function()
     assert.close({ { 2, 20 }, 1 }, { norm.running_mean, norm.num_batches_tracked })
   end)
 
+  it("promotes its input to its weights' dtype in both modes", function()
+    local norm = nn.BatchNorm1d(2)
+    assert.equal("float32", norm(x:to "bfloat16").dtype)
+    assert.equal("float32", norm:eval()(x:to "bfloat16").dtype)
+  end)
+
   it("refuses to train on one value, and changes nothing", function()
     local norm = nn.BatchNorm1d(2)
     assert.raises("ArgumentError.WrongShape", norm, ty.ones { 1, 2 })

@@ -88,7 +88,7 @@ describe("freezing", function()
   it("refuses a model that holds the result of an op, and changes nothing", function()
     local model = nn.Linear(1, 1)
     model.zone = model.weight * 2
-    assert.raises("AutogradError.NotLeaf", nn.freeze, model)
+    assert.raises("AutogradError.NotALeaf", nn.freeze, model)
     assert.is_true(model.bias.requires_grad and model.weight.requires_grad)
   end)
 

@@ -101,13 +101,14 @@ static ty_axis take_short_axis(ty_walk *walk) {
   return inner;
 }
 
-static void run_loop(loop *job, const ty_tensor *const *operands) {
+static void run_loop(loop *job, const ty_tensor *const *operands, int n_inputs) {
   const ty_tensor *out = operands[0];
   if (out->numel == 0) return;
+  job->n_inputs = n_inputs;
   ty_walk_start(&job->walk);
   for (int back = 1; back <= out->rank; back++) {
     ty_axis axis = {.length = out->shape[out->rank - back]};
-    for (int k = 0; k <= job->n_inputs; k++) {
+    for (int k = 0; k <= n_inputs; k++) {
       const ty_tensor *t = operands[k];
       int at = t->rank - back;
       if (at >= 0 && t->shape[at] != 1) axis.steps[k] = ty_step(t, at);
@@ -117,9 +118,9 @@ static void run_loop(loop *job, const ty_tensor *const *operands) {
   ty_walk_sort(&job->walk);
   job->across = take_short_axis(&job->walk);
   job->grain = TY_GRAIN / job->across.length;
-  for (int k = 1; k <= job->n_inputs && job->across.length == 1; k++)
+  for (int k = 1; k <= n_inputs && job->across.length == 1; k++)
     tile_transposition(&job->walk, k, ty_dtype_size(operands[k]->dtype));
-  for (int k = 0; k <= job->n_inputs; k++)
+  for (int k = 0; k <= n_inputs; k++)
     job->operands[k] = (ty_run){operands[k]->data, job->walk.axes[0].steps[k], operands[k]->dtype};
   job->isa = ty_cpu_isa(out->device);
   ty_parallel(ty_context_of(out), ty_ceil_div(job->walk.numel, job->grain), run_task, job);
@@ -147,8 +148,7 @@ void ty_cpu_map(ty_map_id id, ty_dtype working, const ty_tensor *out, ty_tensor 
   loop job; /* not zeroed: that would cost a small call as much as the rest */
   job.map = map;
   job.working = working;
-  job.n_inputs = n_inputs;
-  run_loop(&job, operands);
+  run_loop(&job, operands, n_inputs);
 }
 
 void ty_cpu_copy(const ty_tensor *out, const ty_tensor *in) {
@@ -162,8 +162,7 @@ void ty_cpu_copy(const ty_tensor *out, const ty_tensor *in) {
   }
   loop job;
   job.map = NULL;
-  job.n_inputs = 1;
-  run_loop(&job, (const ty_tensor *[]){out, in});
+  run_loop(&job, (const ty_tensor *[]){out, in}, 1);
 }
 
 void ty_cpu_fill(const ty_tensor *out, const void *value, ty_dtype dtype) {

@@ -98,34 +98,39 @@ static void pool_plane(const pooling *job, int64_t plane) {
   }
 }
 
+/* Planes of an even height can go as one. */
 static void halve_planes(const pooling *job, int64_t first, int64_t count) {
-  int64_t rows = job->axes[1].out, width = job->axes[2].in, start = first * 2 * rows * width;
-  const float *x = job->x ? (const float *)job->x->data + start : NULL;
-  float *y = (float *)job->y->data + start / 4;
-  if (job->dx)
-    job->halve->backward((float *)job->dx->data + start, y, x, count * rows, width);
-  else
-    job->halve->forward(y, x, count * rows, width, job->averages);
+  const ty_window_axis *down = &job->axes[1], *across = &job->axes[2];
+  int64_t together = down->in % 2 == 0 ? count : 1;
+  for (int64_t plane = first; plane < first + count; plane += together) {
+    int64_t start = plane * down->in * across->in;
+    const float *x = job->x ? (const float *)job->x->data + start : NULL;
+    float *y = (float *)job->y->data + plane * down->out * across->out;
+    if (job->dx)
+      job->halve->backward((float *)job->dx->data + start, y, x, together * down->out, across->in);
+    else
+      job->halve->forward(y, x, together * down->out, across->in, job->averages);
+  }
 }
 
 static void run_task(void *arg, int64_t task, int thread) {
   (void)thread;
   const pooling *job = arg;
   int64_t first = task * job->per_task, count = ty_min(job->per_task, job->planes - first);
-  if (job->halve) {
-    halve_planes(job, first, count);
-    return;
-  }
-  if (job->dx) {
+  bool writes_all = job->halve && job->axes[1].in % 2 == 0 && job->axes[2].in % 2 == 0;
+  if (job->dx && !writes_all) {
     int64_t plane_bytes = (int64_t)ty_byte_count(job->dx) / job->planes;
     memset((char *)job->dx->data + first * plane_bytes, 0, (size_t)(count * plane_bytes));
   }
-  for (int64_t plane = first; plane < first + count; plane++) pool_plane(job, plane);
+  if (job->halve)
+    halve_planes(job, first, count);
+  else
+    for (int64_t plane = first; plane < first + count; plane++) pool_plane(job, plane);
 }
 
 static bool halves(const ty_window_axis *axis) {
   return axis->kernel == 2 && axis->stride == 2 && axis->dilation == 1 && axis->before == 0 &&
-         axis->in == 2 * axis->out;
+         axis->out == axis->in / 2;
 }
 
 /* `large` has the shape that is pooled. */

@@ -49,6 +49,21 @@ local function epsilon(operation, settings)
   return eps
 end
 
+---The inputs of a norm's op, promoted to one dtype.
+---@param x tycho.Tensor
+---@param weight tycho.Tensor?
+---@param bias tycho.Tensor?
+---@return (tycho.Tensor|false)[]
+local function promoted(x, weight, bias)
+  local dtype = x.dtype
+  for _, t in ipairs { weight or x, bias or x } do
+    if t.dtype ~= dtype then
+      dtype = (t.dtype == "float64" or dtype == "float64") and "float64" or "float32"
+    end
+  end
+  return { x:to(dtype), weight and weight:to(dtype) or false, bias and bias:to(dtype) or false }
+end
+
 ---While training, it uses the batch's statistics, and moves the running ones toward them by `momentum`. Otherwise it
 ---uses the running ones.
 ---@param x tycho.Tensor [batch, channels, ...]
@@ -79,12 +94,7 @@ function M.batch_norm(x, running_mean, running_var, weight, bias, settings)
   if count < 2 then
     check.refuse_shape(name, "x", "a batch with more than one value in each channel while training", x)
   end
-  local y, mean, variance = ty.op(
-    "BatchNorm",
-    { x, weight or false, bias or false },
-    { epsilon = eps },
-    WITH_STATISTICS
-  )
+  local y, mean, variance = ty.op("BatchNorm", promoted(x, weight, bias), { epsilon = eps }, WITH_STATISTICS)
   if running_mean and running_var then
     local _ <close> = ty.no_grad()
     -- Both are computed before either is stored, so that a failure changes neither.
@@ -108,7 +118,7 @@ function M.group_norm(x, groups, weight, bias, settings)
   groups = check.divisor("group_norm", "groups", groups, "the channels", shape[2])
   core.check_settings("group_norm", settings, GROUP_KEYS)
   local attributes = { num_groups = groups, epsilon = epsilon("group_norm", settings) }
-  return (ty.op("GroupNorm", { x, weight or false, bias or false }, attributes, WITH_STATISTICS))
+  return (ty.op("GroupNorm", promoted(x, weight, bias), attributes, WITH_STATISTICS))
 end
 
 return M

@@ -120,6 +120,9 @@ for i, case in ipairs {
   { { 2, 3, 4, 38 }, HALVE },
   { { 2, 3, 6, 14 }, HALVE },
   { { 1, 2, 7, 7 }, HALVE },
+  { { 2, 2, 5, 18 }, HALVE },
+  { { 2, 2, 4, 19 }, HALVE },
+  { { 1, 2, 3, 5 }, { kernel_shape = { 2, 2 }, strides = { 2, 2 }, ceil_mode = 1 } },
   { { 3, 15, 28, 28 }, HALVE },
 } do
   local shape, attrs = case[1], case[2]

@@ -15,7 +15,7 @@ BATCH = 16
 def useful_flops(seq: int, layers: int, heads: int, width: int) -> float:
     """The products that cannot be skipped: half of causal attention, and Newton-Schulz at its cheapest."""
     weights = 12 * layers * width**2 + peers.VOCABULARY * width
-    newton_schulz = sum(min(15 * ratio + 5, 6 * ratio + 14) for ratio in (3, 1, 4, 4)) * width**3
+    newton_schulz = sum(3 * ratio + 17 for ratio in (3, 1, 4, 4)) * width**3
     return 6 * BATCH * seq * (weights + layers * seq * width) + layers * newton_schulz
 
 

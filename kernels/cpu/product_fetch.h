@@ -16,8 +16,7 @@ typedef struct lookahead {
 static lookahead look_ahead(ty_matrix a, int64_t rows, int64_t depth, int64_t tiles) {
   if (rows <= 0 || (a.row != 1 && a.col != 1)) return (lookahead){0};
   int64_t size = ty_format_bytes(a.format), length = a.col == 1 ? depth : rows;
-  lookahead next = {a.data, 0, length * size + LINE_BYTES - 1, (a.col == 1 ? a.row : a.col) * size,
-                    a.col == 1 ? rows : depth};
+  lookahead next = {a.data, 0, length * size, (a.col == 1 ? a.row : a.col) * size, a.col == 1 ? rows : depth};
   next.per_tile = least(parts(next.runs * parts(next.bytes, LINE_BYTES), tiles), MAX_FETCHES);
   return next;
 }

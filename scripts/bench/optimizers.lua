@@ -10,12 +10,13 @@ local OPTIONS = {
   { "out", "muon-adamw.svg", "the picture to write", output = true },
   { "device", "cpu", "cpu, cuda or cuda:N", device = true },
   { "steps", 300, "in each run", min = 1 },
+  { "width", 128, "of the model", min = 1 },
 }
 
 -- Muon's runs leave the rate of its AdamW group at the recipe's default.
 local SWEEPS = {
-  { name = "Muon", optimizer = "muon", option = "lr", rates = { 0.005, 0.01, 0.02, 0.04 } },
-  { name = "AdamW", optimizer = "adamw", option = "adamw_lr", rates = { 0.001, 0.002, 0.004, 0.008 } },
+  { name = "Muon", optimizer = "muon", option = "lr", rates = { 0.01, 0.02, 0.04, 0.08 } },
+  { name = "AdamW", optimizer = "adamw", option = "adamw_lr", rates = { 0.002, 0.004, 0.008, 0.016 } },
 }
 local SMOOTHING = 10 -- steps in a running mean
 local RECIPE = arg[0]:gsub("[^/]*$", "../recipes/gpt.lua", 1)
@@ -54,7 +55,7 @@ local curves, summary = {}, { "| Optimizer | Rate | Validation loss |", "|---|--
 for i, sweep in ipairs(SWEEPS) do
   local best = math.huge
   for _, rate in ipairs(sweep.rates) do
-    local settings = { data = options.data, device = options.device, steps = options.steps }
+    local settings = { data = options.data, device = options.device, steps = options.steps, width = options.width }
     settings.optimizer, settings[sweep.option] = sweep.optimizer, rate
     local records = train(settings)
     local loss = records[#records].validation_loss
@@ -69,7 +70,7 @@ end
 
 local file <close> = assert(io.open(options.out, "wb"))
 assert(file:write(ty.plot.svg(curves, {
-  title = ("The GPT recipe: each optimizer at its best of %d rates"):format(#SWEEPS[1].rates),
+  title = ("The GPT recipe at width %d: each optimizer at its best of %d rates"):format(options.width, #SWEEPS[1].rates),
   x_label = "step",
   y_label = ("training loss, mean of %d steps"):format(SMOOTHING),
   y_max = 3.5,

@@ -8,13 +8,16 @@ include scripts/lint.mk
 
 .PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance gpu-bundle install
 
+# The path travels in the environment, where neither make nor the shell reads its quotes and dollars.
+run bench: export DATA_PATH := $(value DATA)
+DATA_OPTION = $${DATA_PATH:+--data "$$DATA_PATH"}
+
 # `make run DATA=my.txt ARGS="--steps 1000"`. The weights land in the current folder, where `make clean` spares them.
-run: export DATA := $(value DATA)
 run:
 	@scripts/setup $(if $(value DATA),build,run)
 	@echo "Building $(BUILD)/tycho"
 	@+$(SUBMAKE) -s $(BUILD)/tycho
-	@$(BUILD)/tycho scripts/recipes/gpt.lua --seconds 120 $(if $(value DATA),--data "$$DATA") $(ARGS)
+	@$(BUILD)/tycho scripts/recipes/gpt.lua --seconds 120 $(DATA_OPTION) $(ARGS)
 
 # $(1) is the folder of a build.
 busted = TYCHO_BUILD=$(abspath $(1)) LUA_CPATH='$(abspath $(1))/?.so;;' $(LUA) "$$(command -v busted)" $(BUSTED_FLAGS)
@@ -58,7 +61,7 @@ bench conformance: $(if $(PYTHON),,$(VENV)/installed)
 	@scripts/setup build
 	@+$(SUBMAKE) -s $(BUILD)/tycho
 	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=$(CURDIR)/scripts/bench \
-	  $(PEERS) scripts/$@/run.py $(if $(and $(DATA),$(filter bench,$@)),--data '$(DATA)') $(ARGS)
+	  $(PEERS) scripts/$@/run.py $(DATA_OPTION) $(ARGS)
 
 # What scripts/gpu-check needs, for a machine that has a GPU and none of Tycho's packages.
 gpu-bundle:

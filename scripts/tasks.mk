@@ -42,7 +42,7 @@ sanitize-address:
 
 sanitize-thread:
 	@+$(SUBMAKE) -s BUILD=$(BUILD)/tsan NVCC= CFLAGS='-O1 -g1 -fsanitize=thread' $(BUILD)/tsan/tycho $(BUILD)/tsan/tycho.so
-	@$(call sanitized,tsan) $(call busted,$(BUILD)/tsan) --tags=threads $(SPECS)
+	@$(call sanitized,tsan) $(call busted,$(BUILD)/tsan) --tags=threads $(or $(SPECS),$$(grep -rl '[#]threads' spec))
 
 sanitized = scripts/sanitized $(1) $(BUILD)/$(1) env
 

@@ -48,7 +48,7 @@ static ty_status modulo(const ty_call *call) {
   return apply(call, call->attrs[0].i ? ty_map_fmod : ty_map_mod);
 }
 
-/* The general power is computed an element at a time, and is twenty times slower than these. */
+/* The general power is computed an element at a time, and is far slower than these. */
 static bool common_power(const ty_call *call) {
   static const struct {
     double exponent;

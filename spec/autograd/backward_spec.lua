@@ -73,10 +73,18 @@ end)
 describe("a write in place", function()
   it("to a saved tensor is an error, also through a view", function()
     local writes = {
-      function(x) x:add_(1) end,
-      function(x) x[1][2] = 5 end,
-      function(x) x:transpose(1, 2):narrow(1, 1, 1):zero_() end,
-      function(x) ty.no_grad(ty.mul_, x:detach(), 2) end,
+      function(x)
+        x:add_(1)
+      end,
+      function(x)
+        x[1][2] = 5
+      end,
+      function(x)
+        x:transpose(1, 2):narrow(1, 1, 1):zero_()
+      end,
+      function(x)
+        ty.no_grad(ty.mul_, x:detach(), 2)
+      end,
     }
     for _, write in ipairs(writes) do
       local x, w = ty.ones { 2, 2 }, leaf { { 1 }, { 2 } }

@@ -28,7 +28,10 @@ describe("operators", function()
         end
       end
     end
-    assert.close({ 4, 9, 4, 8, -2, -3 }, ty.cat { of("float32", { 2, 3 }) ^ 2, 2 ^ ty.tensor { 2, 3 }, -ty.tensor { 2, 3 } })
+    assert.close(
+      { 4, 9, 4, 8, -2, -3 },
+      ty.cat { of("float32", { 2, 3 }) ^ 2, 2 ^ ty.tensor { 2, 3 }, -ty.tensor { 2, 3 } }
+    )
   end)
 
   it("divide by zero as floats do, and refuse to for integers", function()
@@ -181,7 +184,8 @@ describe("layers as functions", function()
     local q, k = leaf(ty.zeros { 1, 1, 2, 2 }), leaf(ty.randn { 1, 1, 2, 2 })
     local v = leaf(ty.tensor { { { { 2, 4 }, { 4, 8 } } } })
     assert.close({ { 2, 4 }, { 3, 6 } }, ty.attention(q, k, v, { causal = true })[1][1])
-    for _, mask in ipairs { { { false, false }, { false, true } }, { { -math.huge, -math.huge }, { -math.huge, 0 } } } do
+    local masks = { { { false, false }, { false, true } }, { { -math.huge, -math.huge }, { -math.huge, 0 } } }
+    for _, mask in ipairs(masks) do
       local out = ty.attention(q, k, v, { mask = ty.tensor(mask) })
       assert.close({ { 0, 0 }, { 4, 8 } }, out[1][1])
       out:sum():backward()

@@ -70,7 +70,11 @@ describe("EagerError", function()
     assert.contains(err, '"Softmax"')
     assert.contains(assert.raises("EagerError.NoKernel", ty.op, "Gelu", { x }, {}, { opset = 13 }), "starts at 20")
     assert.contains(assert.raises("EagerError.NoKernel", ty.op, "RmsNorm", { x }), '"tycho"')
-    assert.raises("EagerError.NoKernel", register("Elsewhere", { shape = like_first, kernels = { cuda = double } }), { x })
+    assert.raises(
+      "EagerError.NoKernel",
+      register("Elsewhere", { shape = like_first, kernels = { cuda = double } }),
+      { x }
+    )
   end)
 
   it("ShapeInference means that there is no concrete shape", function()
@@ -80,7 +84,11 @@ describe("EagerError", function()
       local function shape()
         return answer or nil
       end
-      assert.raises("EagerError.ShapeInference", register("Vague", { shape = shape, kernels = { cpu = double } }), { x })
+      assert.raises(
+        "EagerError.ShapeInference",
+        register("Vague", { shape = shape, kernels = { cpu = double } }),
+        { x }
+      )
     end
   end)
 
@@ -100,14 +108,43 @@ describe("EagerError", function()
   it("Kernel wraps a failure to allocate or to run", function()
     assert.equal("OutOfMemory", assert.raises("EagerError.Kernel", ty.zeros, { 1 << 50 }).source.kind)
     local function failure(kernel)
-      return assert.raises("EagerError.Kernel", register("Bad", { shape = like_first, kernels = { cpu = kernel } }), { x })
+      return assert.raises(
+        "EagerError.Kernel",
+        register("Bad", { shape = like_first, kernels = { cpu = kernel } }),
+        { x }
+      )
     end
-    assert.contains(failure(function() error "broken" end), "broken")
-    assert.equal("AxisOutOfRange", failure(function() return x:size(5) end).source.kind)
-    assert.equal("OutputNotTensor", failure(function() return 1 end).source.kind)
-    assert.equal("WrongShape", failure(function() return x:sum() end).source.kind)
+    assert.contains(
+      failure(function()
+        error "broken"
+      end),
+      "broken"
+    )
+    assert.equal(
+      "AxisOutOfRange",
+      failure(function()
+        return x:size(5)
+      end).source.kind
+    )
+    assert.equal(
+      "OutputNotTensor",
+      failure(function()
+        return 1
+      end).source.kind
+    )
+    assert.equal(
+      "WrongShape",
+      failure(function()
+        return x:sum()
+      end).source.kind
+    )
     assert.contains(failure(coroutine.yield), "yield")
-    assert.contains(failure(function() return ty.op("Bad", { x }, {}, MINE) end), "Bad: Bad")
+    assert.contains(
+      failure(function()
+        return ty.op("Bad", { x }, {}, MINE)
+      end),
+      "Bad: Bad"
+    )
     assert.is_true(ty.is_grad_enabled())
   end)
 
@@ -171,8 +208,14 @@ describe("ty.register_op", function()
     local function version(factor)
       return register("Replaced", {
         shape = like_first,
-        kernels = { cpu = function(inputs) return inputs[1] * factor end },
-        gradient = function(grads) return grads[1] * factor end,
+        kernels = {
+          cpu = function(inputs)
+            return inputs[1] * factor
+          end,
+        },
+        gradient = function(grads)
+          return grads[1] * factor
+        end,
       })
     end
     local x = ty.tensor({ 1 }, { requires_grad = true })
@@ -185,7 +228,12 @@ describe("ty.register_op", function()
 
   it("picks the newest version at or below the opset", function()
     for _, opset in ipairs { 1, 4 } do
-      register("Versioned", { opset = opset, composite = function() return ty.tensor(opset) end })
+      register("Versioned", {
+        opset = opset,
+        composite = function()
+          return ty.tensor(opset)
+        end,
+      })
     end
     for asked, found in ipairs { 1, 1, 1, 4, 4 } do
       assert.equal(found, ty.op("Versioned", {}, {}, { domain = MINE.domain, opset = asked }):item())
@@ -200,8 +248,15 @@ describe("ty.register_op", function()
     end
     assert.equal("Graded", assert.raises("AutogradError.NoGradientRule", backward).op_type)
     assert.raises("AutogradError.BadGradient", backward, function() end)
-    assert.raises("AutogradError.BadGradient", backward, function() return ty.ones { 3 } end)
-    assert.equal("Busy", assert.raises("AutogradError.BadGradient", backward, function() x:sum():backward() end).source.kind)
+    assert.raises("AutogradError.BadGradient", backward, function()
+      return ty.ones { 3 }
+    end)
+    assert.equal(
+      "Busy",
+      assert.raises("AutogradError.BadGradient", backward, function()
+        x:sum():backward()
+      end).source.kind
+    )
     assert.is_nil(x.grad)
   end)
 

@@ -60,7 +60,10 @@ describe("Loop", function()
   end)
 
   it("refuses a body or a count that does not fit", function()
-    assert.contains(assert.raises("EagerError.Kernel", ty.op, "Loop", { int(3), false, int(0) }, { body = body }), "3 inputs")
+    assert.contains(
+      assert.raises("EagerError.Kernel", ty.op, "Loop", { int(3), false, int(0) }, { body = body }),
+      "3 inputs"
+    )
     assert.contains(assert.raises("EagerError.Kernel", ty.op, "Loop", { int { 1, 2 } }, { body = body }), "trip count")
   end)
 end)

@@ -168,7 +168,10 @@ describe("shapes before running", function()
     assert.contains(refused("WrongShape", ty.zeros { 2, 1, 5 }), "length 4")
     assert.contains(refused("WrongShape", ty.zeros { 3, 1, 4 }), '"batch", which is 3 in "x"')
     assert.contains(refused("WrongType", 1), '"x"')
-    assert.contains(assert.raises("GraphError.UnknownInput", g.run, g, { x = ty.zeros { 2, 1, 4 }, msk = mask }), '"mask"')
+    assert.contains(
+      assert.raises("GraphError.UnknownInput", g.run, g, { x = ty.zeros { 2, 1, 4 }, msk = mask }),
+      '"mask"'
+    )
   end)
 end)
 

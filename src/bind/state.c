@@ -59,7 +59,10 @@ ty_lua_state *ty_lua_state_create(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, state);
 
   state->ctx = ty_context_create(providers);
-  if (!state->ctx) luaL_error(L, "not enough memory");
+  if (!state->ctx) {
+    luaL_error(L, "not enough memory");
+    __builtin_unreachable();
+  }
   state->ctx->memory.reclaim = collect;
   state->ctx->memory.owner = state;
   state->ctx->locate = locate;

@@ -98,7 +98,7 @@ ty_status ty_graph_add_output(ty_graph *graph, int id, const ty_spec *type);
 void ty_graph_add_constant(ty_graph *graph, int id, ty_tensor *t);
 
 /* Copies the node, whose `reads` are just its inputs. */
-ty_status ty_graph_add_node(ty_graph *graph, const ty_graph_node *node);
+ty_status ty_graph_add_node(ty_graph *graph, const ty_graph_node *given);
 
 /* For messages: `node 3 (Relu, "act1")`, or with its first output if it has no name. */
 typedef struct ty_node_text {

@@ -92,9 +92,11 @@ function dimensions.infer(graph)
   local others = #names > 0 and infer_at(graph, ports, trials[2]) or types
   for name, found in pairs(types) do
     local other = others[name]
-    local shape = other and #other.shape == #found.shape
-    shape = shape and dimensions.generalise({ found.shape, other.shape }, trials, names)
-    types[name] = shape and { dtype = found.dtype, shape = shape } or nil
+    if other and #other.shape == #found.shape then
+      found.shape = dimensions.generalise({ found.shape, other.shape }, trials, names)
+    else
+      types[name] = nil
+    end
   end
   return types
 end

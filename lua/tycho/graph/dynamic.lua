@@ -142,7 +142,9 @@ function Prologue:compute(name, tensors, trials, names)
     end
     local a, k, factors = fit(values, trials, names)
     if not a then
-      refuse(("a number in the function goes %s, which is no multiple of their product"):format(table.concat(values, ", ")))
+      refuse(
+        ("a number in the function goes %s, which is no multiple of their product"):format(table.concat(values, ", "))
+      )
     end
     offsets[position] = a
     if #factors > 0 then

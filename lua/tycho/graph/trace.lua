@@ -227,7 +227,9 @@ end
 local function run(job)
   if type(job.fn) == "table" and getmetatable(job.fn) and getmetatable(job.fn).__call then
     job.weights = {}
-    for _, entry in ipairs(walk.distinct(job.fn --[[@as table]], "trace")) do
+    for _, entry in
+      ipairs(walk.distinct(job.fn --[[@as table]], "trace"))
+    do
       job.weights[entry.tensor] = entry.name
     end
   else

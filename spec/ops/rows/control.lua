@@ -82,7 +82,8 @@ end
 
 -- For a batch of one.
 local function batched_scan(_, _, sum, items)
-  local last, all = scan({}, array.new({ sum.shape[2] }, sum.data), array.new({ items.shape[2], sum.shape[2] }, items.data))
+  local last, all =
+    scan({}, array.new({ sum.shape[2] }, sum.data), array.new({ items.shape[2], sum.shape[2] }, items.data))
   return stacked { last }, stacked { all }
 end
 

@@ -59,6 +59,25 @@ function check.refusals(row)
   return count
 end
 
+-- However little memory is left, a call either fails with OutOfMemory and leaks nothing, or succeeds.
+function check.memory(row)
+  local t = trial.new(row, row.cases[1], (row.cases[1].dtypes or row.dtypes)[1], "cpu")
+  local tensors, step = t:tensors(row.dense_only and "dense" or "transposed"), 416
+  collectgarbage()
+  local live = ty.memory().live
+  for limit = 1, math.maxinteger, step do
+    ty.set_memory_limit(limit)
+    local ok, err = pcall(t.run, t, tensors)
+    ty.set_memory_limit(nil)
+    if ok then
+      return limit // step
+    end
+    assert(ty.is_error(err) and tostring(err):find "memory", tostring(err))
+    assert(ty.memory().live <= live, row.name .. " leaks when memory runs out")
+  end
+end
+
+-- On the meta device, the outputs have the reference's shapes and dtypes.
 function check.meta(row)
   return trial.each(row, { device = "meta", most = trial.SMALL }, function(t)
     local outputs = t:results(t:tensors "dense")

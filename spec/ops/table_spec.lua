@@ -30,6 +30,11 @@ local function has_empty_case(row)
   return false
 end
 
+local function run_table(program, options, ...)
+  local result = child.run({ program, "spec/ops/run.lua", ... }, options)
+  assert(result.status == 0, result.stdout .. result.stderr)
+end
+
 describe("the op table", function()
   it("has a row for every built-in op", function()
     local missing = {}
@@ -56,6 +61,11 @@ describe("the op table", function()
     end
   end
 
+  -- Each refusal collects Lua's whole heap, which is small in a process of its own.
+  it("fails cleanly wherever memory runs out", function()
+    run_table(child.build .. "/tycho", {}, "--checks", "memory")
+  end)
+
   it("gives the same bits with 1 thread as with 2", function()
     local count = 0
     for _, row in ipairs(rows) do
@@ -74,9 +84,7 @@ describe("the op table", function()
         pending(name .. " (this processor cannot run it)")
       elseif build ~= "" or isa ~= core.isa() then
         it(name, function()
-          local argv = { program, "spec/ops/run.lua", "--dtypes", "float32,bfloat16,float16", "--most", trial.MEDIUM }
-          local result = child.run(argv, options)
-          assert(result.status == 0, result.stdout .. result.stderr)
+          run_table(program, options, "--dtypes", "float32,bfloat16,float16", "--most", trial.MEDIUM)
         end)
       end
     end

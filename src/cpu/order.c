@@ -37,28 +37,59 @@ typedef struct selection {
   const ty_tensor *x, *values, *positions; /* dense; an output may be NULL */
   int64_t k, inner;
   uint64_t flip; /* all ones to put the largest first */
-  entry *heaps;  /* k for each task */
+  bool by_digits;
+  entry *entries;
+  int64_t room; /* entries for each task */
 } selection;
+
+static entry entry_at(const selection *job, const ty_line *line, int64_t i) {
+  return (entry){key_of(line->in[0], i, ty_working_dtype(job->x->dtype)) ^ job->flip, i};
+}
+
+/* The first k entries, in order. Most of the others cost one comparison. */
+static const entry *select_by_heap(const selection *job, const ty_line *line, entry *heap) {
+  for (int64_t i = job->k - 1; i >= 0; i--) sift_down(heap, job->k, i, entry_at(job, line, i));
+  for (int64_t i = job->k; i < line->length; i++) {
+    entry fresh = entry_at(job, line, i);
+    if (follows(heap[0], fresh)) sift_down(heap, job->k, 0, fresh);
+  }
+  for (int64_t last = job->k - 1; last > 0; last--) {
+    entry root = heap[0];
+    sift_down(heap, last, 0, heap[last]);
+    heap[last] = root;
+  }
+  return heap;
+}
+
+/* All the entries, in order: a radix sort from the lowest byte, between the two halves of `from`. */
+static const entry *sort_by_digits(const selection *job, const ty_line *line, entry *from) {
+  entry *to = from + line->length;
+  for (int64_t i = 0; i < line->length; i++) from[i] = entry_at(job, line, i);
+  for (int shift = 0; shift < 64; shift += 8) {
+    int64_t starts[257] = {0};
+    for (int64_t i = 0; i < line->length; i++) starts[(from[i].key >> shift & 255) + 1]++;
+    if (starts[(from[0].key >> shift & 255) + 1] == line->length) continue;
+    for (int digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
+    for (int64_t i = 0; i < line->length; i++) to[starts[from[i].key >> shift & 255]++] = from[i];
+    entry *spent = from;
+    from = to;
+    to = spent;
+  }
+  return from;
+}
 
 static void select_line(const void *arg, const ty_line *line) {
   const selection *job = arg;
-  ty_dtype working = ty_working_dtype(job->x->dtype);
-  int64_t k = job->k, size = ty_dtype_size(job->x->dtype);
-  entry *heap = job->heaps + line->task * k;
-  for (int64_t i = k - 1; i >= 0; i--)
-    sift_down(heap, k, i, (entry){key_of(line->in[0], i, working) ^ job->flip, i});
-  for (int64_t i = k; i < line->length; i++) {
-    entry fresh = {key_of(line->in[0], i, working) ^ job->flip, i};
-    if (follows(heap[0], fresh)) sift_down(heap, k, 0, fresh);
-  }
-  int64_t outer = line->index / job->inner, offset = line->index % job->inner;
-  for (int64_t last = k - 1; last >= 0; last--) {
-    int64_t to = (outer * k + last) * job->inner + offset;
-    int64_t from = (outer * line->length + heap[0].position) * job->inner + offset;
-    if (job->positions) ((int64_t *)job->positions->data)[to] = heap[0].position;
+  const entry *sorted =
+      (job->by_digits ? sort_by_digits : select_by_heap)(job, line, job->entries + line->task * job->room);
+  int64_t outer = line->index / job->inner, offset = line->index % job->inner,
+          size = ty_dtype_size(job->x->dtype);
+  for (int64_t i = 0; i < job->k; i++) {
+    int64_t to = (outer * job->k + i) * job->inner + offset;
+    int64_t from = (outer * line->length + sorted[i].position) * job->inner + offset;
+    if (job->positions) ((int64_t *)job->positions->data)[to] = sorted[i].position;
     if (job->values)
       memcpy((char *)job->values->data + to * size, (char *)job->x->data + from * size, (size_t)size);
-    sift_down(heap, last, 0, heap[last]);
   }
 }
 
@@ -72,9 +103,11 @@ static ty_status top_k(const ty_call *call) {
                    .k = ty_value_at(call->inputs[1], 0).i,
                    .inner = ty_dim_product(x->shape + axis + 1, x->rank - axis - 1),
                    .flip = call->attrs[TY_TOP_LARGEST].i ? UINT64_MAX : 0};
+  job.by_digits = job.k >= 128 && job.k >= x->shape[axis] / 8;
+  job.room = job.by_digits ? 2 * x->shape[axis] : job.k;
   ty_lines lines = {.in = {x}, .axis = axis, .visit = select_line, .arg = &job};
-  job.heaps = ty_scratch(call, (size_t)(ty_count_line_tasks(&lines) * job.k) * sizeof(entry));
-  return job.heaps ? ty_visit_lines(call, &lines) : TY_FAILED;
+  job.entries = ty_scratch(call, (size_t)(ty_count_line_tasks(&lines) * job.room) * sizeof(entry));
+  return job.entries ? ty_visit_lines(call, &lines) : TY_FAILED;
 }
 
 /* Integers wrap, so one unsigned version serves them all. */

@@ -237,6 +237,7 @@ return {
       { UNORDERED, ints { 9 }, dtypes = dtypes.FLOATS, smooth = false },
       { UNORDERED, ints { 8 }, attrs = { largest = 0 }, dtypes = dtypes.FLOATS, smooth = false },
       { x { 3, 131 }, ints { 131 } },
+      { x { 200 }, ints { 150 }, attrs = { largest = 0 }, smooth = false },
       { x { 263, 131 }, ints { 5 } },
     },
   },

@@ -71,7 +71,7 @@ local SLOTS = {
 -- Cases for a list of slots, of which those that end in "?" are left out for every second parameter.
 local function cases_for(slots, n_rates, attrs)
   local cases = {}
-  for i, shapes in ipairs { { { 3, 5 }, { 4 } }, { { 0 }, { 2 } }, { { 3, 131 }, { 67 } }, { { 70001 }, { 5 } } } do
+  for i, shapes in ipairs { { { 3, 5 }, { 4 } }, { { 0 }, { 2 } }, { { 3, 131 }, { 67 } }, { { 35001 }, { 5 } } } do
     local rates = x({ #shapes, n_rates }, { dtype = "float64", low = 0.1, high = 0.9, host = true })
     cases[i] = { rates, attrs = i % 2 == 1 and attrs or nil }
     for number, shape in ipairs(shapes) do

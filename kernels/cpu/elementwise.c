@@ -37,6 +37,8 @@ static float floored_remainder(float a, float b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+TY_INLINE ty_vf saturated(ty_vf a) { return ty_vsmaller(ty_vlarger(a, ty_vsplat(0)), ty_vsplat(1)); }
+
 MAP(neg, 1, -a)
 MAP(abs, 1, ty_vabs(a))
 MAP(sign, 1, ty_vselect(ty_vis_nan(a), a, truth(a > 0.0f) - truth(a < 0.0f)))
@@ -58,6 +60,9 @@ MAP(gelu, 1, ty_vgelu(a))
 MAP(gelu_tanh, 1, ty_vgelu_tanh(a))
 MAP(silu, 1, (a * ty_vsigmoid(a)))
 MAP(silu_grad, 2, (a * ty_vsilu_slope(b)))
+MAP(leaky_relu, 2, ty_vselect(a > 0.0f, a, (a * b)))
+MAP(hard_sigmoid, 3, saturated((a * b) + c))
+MAP(hard_swish, 1, (a * saturated(a * (1.0f / 6) + 0.5f)))
 MAP(relu_grad, 2, ty_vkeep(b > 0.0f, a))
 MAP(gelu_grad, 2, (a * ty_vgelu_slope(b)))
 MAP(gelu_tanh_grad, 2, (a * ty_vgelu_tanh_slope(b)))

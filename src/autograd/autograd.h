@@ -8,7 +8,6 @@
 #define TY_E_MODIFIED TY_KIND("AutogradError", "ModifiedInPlace")
 #define TY_E_LEAF_WRITE TY_KIND("AutogradError", "LeafWrittenInPlace")
 #define TY_E_GRAPH_FREED TY_KIND("AutogradError", "GraphFreed")
-#define TY_E_NO_GRADIENT TY_KIND("AutogradError", "NoGradientRule")
 #define TY_E_BAD_GRADIENT TY_KIND("AutogradError", "BadGradient")
 #define TY_E_NOT_LEAF TY_KIND("AutogradError", "NotALeaf")
 #define TY_E_NON_FINITE TY_KIND("OpError", "NonFiniteResult")

@@ -15,6 +15,18 @@ static ty_status apply(const ty_call *call, ty_map_id id) {
 
 static ty_status map(const ty_call *call) { return apply(call, function_of(call)); }
 
+/* The op's float attributes are the function's further inputs. */
+static ty_status map_with_attrs(const ty_call *call) {
+  ty_tensor scalars[TY_MAP_INPUTS], *inputs[TY_MAP_INPUTS] = {call->inputs[0]};
+  for (int i = 0; i < call->n_attrs; i++) {
+    scalars[i] = (ty_tensor){(void *)&call->attrs[i].f, call->device, TY_FLOAT64, .numel = 1, .dense = true};
+    inputs[i + 1] = &scalars[i];
+  }
+  ty_cpu_map(function_of(call), ty_working_dtype(inputs[0]->dtype), call->outputs[0], inputs,
+             call->n_attrs + 1);
+  return TY_OK;
+}
+
 static ty_status cast(const ty_call *call) {
   ty_cpu_copy(call->outputs[0], call->inputs[0]);
   return TY_OK;
@@ -122,11 +134,15 @@ const ty_kernel ty_cpu_elementwise_kernels[] = {
     {&ty_op_gelu_grad, gelu_grad, TY_FLOATS},
     {&ty_op_swish, map, TY_FLOATS, is_silu, FUNCTION(silu)},
     {&ty_op_swish_grad, map, TY_FLOATS, is_silu, FUNCTION(silu_grad)},
+    {&ty_op_leaky_relu, map_with_attrs, .detail = FUNCTION(leaky_relu)},
+    {&ty_op_p_relu, map, TY_FLOATS, .detail = FUNCTION(leaky_relu)},
+    {&ty_op_hard_sigmoid, map_with_attrs, .detail = FUNCTION(hard_sigmoid)},
+    FLOAT_MAP(hard_swish),
     MAP(add),
     MAP(sub),
     MAP(mul),
     {&ty_op_div, divide},
-    {&ty_op_pow, power},
+    {&ty_op_pow, power, .accepts = ty_has_one_dtype},
     {&ty_op_mod, modulo},
     {&ty_op_min, map, .accepts = has_two_inputs, .detail = FUNCTION(min)},
     {&ty_op_max, map, .accepts = has_two_inputs, .detail = FUNCTION(max)},

@@ -213,7 +213,7 @@ const ty_kernel ty_cpu_index_kernels[] = {
     {&ty_op_embedding, gather},
     {&ty_op_embedding_grad, gather_grad},
     {&ty_op_gather_elements, gather_elements},
-    {&ty_op_scatter_elements, scatter_elements},
+    {&ty_op_scatter_elements, scatter_elements, .accepts = ty_scatters_in_one_pass},
     {&ty_op_concat, concat},
     {0},
 };

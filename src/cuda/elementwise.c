@@ -148,7 +148,7 @@ const ty_kernel ty_cuda_elementwise_kernels[] = {
     FUNCTION(sub, SUB),
     FUNCTION(mul, MUL),
     FUNCTION(div, DIV),
-    FUNCTION(pow, POW),
+    {&ty_op_pow, run_function, .accepts = ty_has_one_dtype, .detail = &(const int){TY_FN_POW}},
     VARIANTS(mod, MOD, FMOD),
     PAIRWISE(min, MIN),
     PAIRWISE(max, MAX),

@@ -136,6 +136,6 @@ const ty_kernel ty_cuda_index_kernels[] = {
     {&ty_op_gather_grad, run_gather_grad, TY_FLOATS},
     {&ty_op_embedding_grad, run_gather_grad, TY_FLOATS},
     {&ty_op_gather_elements, run_gather_elements},
-    {&ty_op_scatter_elements, run_scatter_elements},
+    {&ty_op_scatter_elements, run_scatter_elements, .accepts = ty_scatters_in_one_pass},
     {0},
 };

@@ -27,6 +27,13 @@ typedef struct margins {
   int64_t before[TY_MAX_RANK], after[TY_MAX_RANK];
 } margins;
 
+/* What is removed past the end of an axis comes off the constants on its other side. */
+static void carry_over(int64_t *removing, int64_t *adding, int64_t length) {
+  if (*removing >= -length || *adding <= 0 || *removing + length + *adding < 0) return;
+  *adding += *removing + length;
+  *removing = -length;
+}
+
 static ty_status read_margins(const ty_call *call, margins *m) {
   const ty_tensor *pads = call->inputs[PAD_PADS];
   int rank = call->inputs[PAD_DATA]->rank;
@@ -41,6 +48,9 @@ static ty_status read_margins(const ty_call *call, margins *m) {
     int64_t axis = axes.at[i] < 0 ? axes.at[i] + rank : axes.at[i];
     m->before[axis] = ty_value_at(pads, i).i;
     m->after[axis] = ty_value_at(pads, axes.count + i).i;
+    if (call->attrs[0].i != PAD_CONSTANT) continue;
+    carry_over(&m->before[axis], &m->after[axis], call->inputs[PAD_DATA]->shape[axis]);
+    carry_over(&m->after[axis], &m->before[axis], call->inputs[PAD_DATA]->shape[axis]);
   }
   return TY_OK;
 }

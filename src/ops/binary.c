@@ -1,5 +1,5 @@
 /* Arithmetic on several tensors, element by element with broadcasting. */
-#include "ops/elementwise.h"
+#include "ops/formulas.h"
 
 #define READS_A TY_READS_INPUT(0)
 #define READS_B TY_READS_INPUT(1)
@@ -49,7 +49,8 @@ BINARY_OP(div, "Div", 7, "A / B. Integers are cut toward zero.", READS_B, READS_
 
 /* The formulas give NaN or an infinity at 0^0 and 0^p, where the power is flat. */
 static void pow_gradient(ty_builder *b, const ty_backward *back) {
-  ty_tensor *g = back->output_grads[0], *base = back->forward.inputs[0], *power = back->forward.inputs[1];
+  ty_tensor *g = back->output_grads[0], *base = back->forward.inputs[0];
+  ty_tensor *power = ty_emit_cast(b, back->forward.inputs[1], g->dtype);
   ty_tensor *zero = ty_emit_number(b, g, 0);
   if (back->needed[0]) {
     ty_tensor *lower = TY_EMIT(b, pow, base, TY_EMIT(b, sub, power, ty_emit_number(b, g, 1)));
@@ -64,8 +65,22 @@ static void pow_gradient(ty_builder *b, const ty_backward *back) {
   }
 }
 
-BINARY_OP(pow, "Pow", 7, "A to the power of B.", READS_A | READS_B, READS_A | READS_B | TY_READS_Y,
-          .flags = TY_OP_ELEMENTWISE | TY_OP_AUTOCAST_WIDEN);
+/* For an exponent of another dtype than the base. */
+static void pow_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_dtype base = call->inputs[0]->dtype, power = call->inputs[1]->dtype;
+  ty_dtype common = ty_dtype_wide(ty_dtype_promote(base, power));
+  if (!ty_is_float(base) && ty_is_float(power)) common = TY_FLOAT64;
+  ty_tensor *y =
+      TY_EMIT(b, pow, ty_emit_cast(b, call->inputs[0], common), ty_emit_cast(b, call->inputs[1], common));
+  outputs[0] = ty_emit_cast(b, y, base);
+}
+
+TY_ONNX_OP(pow, "Pow", 7, .doc = "A to the power of B, in the dtype of A.",
+           .flags = TY_OP_ELEMENTWISE | TY_OP_AUTOCAST_WIDEN,
+           .inputs = {{"A", TY_NUMBERS, 0, READS_A | READS_B},
+                      {"B", TY_NUMBERS, 0, READS_A | READS_B | TY_READS_Y}},
+           .n_outputs = 1, .shape = ty_shape_of_broadcast, .composite = pow_composite,
+           .gradient = pow_gradient);
 
 /* The whole quotient comes from the remainder, since A / B may round across an integer. */
 static void mod_gradient(ty_builder *b, const ty_backward *back) {
@@ -152,3 +167,18 @@ TY_ONNX_OP(clip, "Clip", 11, .doc = "Raises the elements to `min`, then lowers t
                       {"max", TY_NUMBERS, TY_IN_T | TY_IN_OPTIONAL, READS_INPUTS}},
            .n_outputs = 1, .shape = ty_shape_of_broadcast, .composite = clip_composite,
            .gradient = clip_gradient);
+
+static void total_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *total = ty_emit_widened(b, call->inputs[0]);
+  for (int i = 1; i < call->n_inputs; i++)
+    total = TY_EMIT(b, add, total, ty_emit_widened(b, call->inputs[i]));
+  if (call->op == &ty_op_mean) total = TY_EMIT(b, div, total, ty_emit_number(b, total, call->n_inputs));
+  outputs[0] = ty_emit_cast(b, total, call->inputs[0]->dtype);
+}
+
+#define TOTAL_OP(c_name, op_type, text) \
+  TY_ONNX_OP(c_name, op_type, 1, .doc = text, .inputs = {{"data", TY_FLOATS, TY_IN_T}}, .repeated = 1, \
+             .n_outputs = 1, .shape = ty_shape_of_broadcast, .composite = total_composite)
+
+TOTAL_OP(sum, "Sum", "The sum of the inputs.");
+TOTAL_OP(mean, "Mean", "The mean of the inputs.");

@@ -61,9 +61,12 @@ static ty_status range_shape(const ty_call *call, ty_spec *outputs) {
 #define RANGE_INPUT(name) \
   { name, TY_NUMBERS & ~TY_ONLY(TY_UINT64), TY_IN_HOST | TY_IN_T }
 
+/* Elements are always computed in 64 bits. */
+static const ty_attr_rule range_attrs[] = {{"stash_type", TY_ATTR_INT}};
+
 TY_ONNX_OP(range, "Range", 11, .doc = "start, start + delta, and so on, stopping before the limit.",
            .inputs = {RANGE_INPUT("start"), RANGE_INPUT("limit"), RANGE_INPUT("delta")}, .n_outputs = 1,
-           .shape = range_shape);
+           TY_ATTR_RULES(range_attrs), .shape = range_shape);
 
 static ty_status random_spec(const ty_call *call, ty_dtypes dtypes, ty_spec *spec) {
   const ty_attr *shape = &call->attrs[TY_RANDOM_SHAPE];

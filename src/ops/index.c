@@ -174,7 +174,39 @@ TY_ONNX_OP(gather_elements, "GatherElements", 11,
 static ty_status scatter_elements_shape(const ty_call *call, ty_spec *outputs) {
   ty_spec_of(call->inputs[0], outputs);
   TY_TRY(check_element_indices(call));
+  if (outputs->dtype == TY_BOOL && !ty_scatters_in_one_pass(call))
+    return ty_fail(call->ctx, TY_E_DTYPE, "bool elements have no mean");
   return ty_expect_shape(call, 2, call->inputs[1]->shape, call->inputs[1]->rank);
+}
+
+/* How many values make each element of a mean: its own, and its updates. */
+static ty_tensor *mean_counts(ty_builder *b, const ty_call *call, ty_dtype dtype) {
+  const ty_tensor *data = call->inputs[0];
+  ty_tensor *indices = call->inputs[1], *one = ty_emit_scalar(b, data->device, dtype, ty_scalar_int(1));
+  return scatter(b, ty_emit_expand(b, one, data->shape, data->rank), indices,
+                 ty_emit_expand(b, one, indices->shape, indices->rank), ty_axis_attr(call, 0),
+                 TY_SCATTER_ADD);
+}
+
+/* Integers round down. Each is divided first, so that no sum overflows. */
+static void scatter_mean_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_dtype dtype = call->inputs[0]->dtype;
+  ty_dtype wide = ty_is_float(dtype) ? TY_FLOAT64 : dtype == TY_UINT64 ? dtype : TY_INT64;
+  int axis = ty_axis_attr(call, 0);
+  ty_tensor *indices = call->inputs[1], *counts = mean_counts(b, call, wide), *shares[2], *rests[2];
+  for (int i = 0; i < 2; i++) {
+    ty_tensor *x = ty_emit_cast(b, call->inputs[i ? 2 : 0], wide),
+              *n = i ? pick(b, counts, indices, axis) : counts;
+    shares[i] = TY_EMIT(b, div, x, n);
+    rests[i] = ty_is_float(dtype) ? NULL : TY_EMIT(b, sub, x, TY_EMIT(b, mul, shares[i], n));
+  }
+  ty_tensor *mean = scatter(b, shares[0], indices, shares[1], axis, TY_SCATTER_ADD);
+  if (!ty_is_float(dtype)) {
+    ty_tensor *rest = scatter(b, rests[0], indices, rests[1], axis, TY_SCATTER_ADD);
+    mean =
+        TY_EMIT(b, add, mean, TY_EMIT(b, div, TY_EMIT(b, sub, rest, TY_EMIT(b, mod, rest, counts)), counts));
+  }
+  outputs[0] = ty_emit_cast(b, mean, dtype);
 }
 
 /* Each factor's gradient is the product of the others, found without dividing by a zero. */
@@ -209,6 +241,8 @@ static void scatter_elements_gradient(ty_builder *b, const ty_backward *back) {
   const ty_call *call = &back->forward;
   ty_tensor *grad = back->output_grads[0], *indices = call->inputs[1];
   int axis = ty_axis_attr(call, TY_SCATTER_AXIS), reduction = (int)call->attrs[TY_SCATTER_REDUCTION].i;
+  if (reduction == TY_SCATTER_MEAN)
+    grad = TY_EMIT(b, div, ty_emit_widened(b, grad), mean_counts(b, call, ty_dtype_wide(grad->dtype)));
   if (reduction == TY_SCATTER_MUL) {
     scatter_product_gradient(b, back, axis);
   } else if (reduction == TY_SCATTER_MAX || reduction == TY_SCATTER_MIN) {
@@ -224,7 +258,7 @@ static void scatter_elements_gradient(ty_builder *b, const ty_backward *back) {
 static const ty_attr_rule scatter_attrs[] = {
     {"axis", TY_ATTR_INT, TY_INT(0)},
     {"reduction", TY_ATTR_CHOICE, TY_INT(TY_SCATTER_NONE),
-     .choices = (const char *const[]){"none", "add", "mul", "max", "min", NULL}},
+     .choices = (const char *const[]){"none", "add", "mul", "max", "min", "mean", NULL}},
 };
 
 #define SCATTER_READS (TY_READS_INPUT(0) | TY_READS_INPUT(1) | TY_READS_INPUT(2))
@@ -235,4 +269,4 @@ TY_ONNX_OP(scatter_elements, "ScatterElements", 11,
                       {"indices", TY_INDICES},
                       {"updates", TY_ANY_DTYPE, TY_IN_T, SCATTER_READS}},
            .n_outputs = 1, TY_ATTR_RULES(scatter_attrs), .shape = scatter_elements_shape,
-           .gradient = scatter_elements_gradient);
+           .composite = scatter_mean_composite, .gradient = scatter_elements_gradient);

@@ -8,17 +8,37 @@
   /* activation.c */ \
   X(tanh) X(sigmoid) X(relu) X(relu_grad) X(gelu) X(gelu_grad) X(swish) X(swish_grad) \
   /* binary.c */ \
-  X(add) X(sub) X(mul) X(div) X(pow) X(mod) X(min) X(max) X(clip) \
+  X(add) X(sub) X(mul) X(div) X(pow) X(mod) X(min) X(max) X(clip) X(sum) X(mean) \
   /* logic.c */ \
   X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal) X(and) X(or) X(xor) X(not) \
   X(is_nan) X(is_inf) X(where) \
   /* reduce.c */ \
   X(reduce_sum) X(reduce_mean) X(reduce_max) X(reduce_min) X(arg_max) X(arg_min) \
   X(reduce_sum_1) X(reduce_mean_1) X(reduce_max_1) X(reduce_min_1) \
+  /* aggregate.c */ \
+  X(reduce_l1) X(reduce_l2) X(reduce_sum_square) X(reduce_log_sum) X(reduce_log_sum_exp) X(reduce_prod) \
+  X(reduce_l1_1) X(reduce_l2_1) X(reduce_sum_square_1) X(reduce_log_sum_1) X(reduce_log_sum_exp_1) \
+  X(reduce_prod_1) \
+  /* trigonometry.c */ \
+  X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) \
+  /* rectifier.c */ \
+  X(leaky_relu) X(thresholded_relu) X(shrink) X(hard_sigmoid) X(hard_swish) X(elu) X(selu) X(celu) \
+  X(softplus) X(softsign) X(mish) X(p_relu) \
+  /* bits.c */ \
+  X(bitwise_and) X(bitwise_or) X(bitwise_xor) X(bitwise_not) X(bit_shift) X(bit_cast) \
+  /* like.c */ \
+  X(constant) X(cast_like) X(eye_like) \
+  /* draws.c */ \
+  X(random_uniform_like) X(random_normal_like) X(bernoulli) X(multinomial) \
+  /* legacy.c */ \
+  X(add_1) X(sub_1) X(mul_1) X(div_1) X(pow_1) X(equal_1) X(less_1) X(greater_1) X(and_1) X(or_1) X(xor_1) \
+  X(p_relu_1) X(gemm_1) X(clip_1) X(pad_2) X(slice_1) X(split_2) X(squeeze_1) X(unsqueeze_1) X(top_k_1) \
+  X(scatter) X(one_hot_9) \
   /* softmax.c */ \
   X(softmax) X(log_softmax) X(softmax_grad) X(log_softmax_grad) X(softmax_1) X(log_softmax_1) \
+  X(hardmax) X(hardmax_1) \
   /* reshape.c */ \
-  X(identity) X(detach) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) \
+  X(identity) X(detach) X(reshape) X(transpose) X(expand) X(squeeze) X(unsqueeze) X(flatten) \
   /* measure.c */ \
   X(shape) X(size) \
   /* control.c */ \
@@ -28,7 +48,7 @@
   /* arrange.c */ \
   X(pad) X(tile) X(trilu) X(one_hot) \
   /* order.c */ \
-  X(top_k) X(cum_sum) \
+  X(top_k) X(cum_sum) X(cum_prod) \
   /* einsum.c */ \
   X(einsum) \
   /* index.c */ \

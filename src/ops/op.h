@@ -12,6 +12,7 @@
 #define TY_MAX_OUTPUTS 65536
 
 #define TY_E_OUT_OF_VOCABULARY TY_KIND("OpError", "OutOfVocabulary")
+#define TY_E_NO_GRADIENT TY_KIND("AutogradError", "NoGradientRule")
 
 typedef struct ty_op ty_op;
 typedef struct ty_builder ty_builder;

@@ -114,36 +114,40 @@ TY_ONNX_OP(top_k, "TopK", 10,
            .n_outputs = 2, TY_ATTR_RULES(top_k_attrs), .shape = top_k_shape, .composite = top_k_composite,
            .gradient = top_k_gradient);
 
-static ty_status cum_sum_shape(const ty_call *call, ty_spec *outputs) {
+static ty_status running_shape(const ty_call *call, ty_spec *outputs) {
   int64_t axis = 0;
   TY_TRY(ty_read_int(call, 1, &axis));
   ty_spec_of(call->inputs[0], outputs);
   return ty_check_axis(call->ctx, axis, outputs->rank, NULL);
 }
 
-/* `x` moved on along an axis, behind zeros. */
-static ty_tensor *delayed(ty_builder *b, ty_tensor *x, int axis, int64_t distance) {
+/* `x` moved on along an axis, behind elements that `op` ignores. */
+static ty_tensor *delayed(ty_builder *b, const ty_op *op, ty_tensor *x, int axis, int64_t distance) {
   ty_tensor *pads = ty_emit_ints(b, (int64_t[]){distance, -distance}, 2);
-  return TY_EMIT(b, pad, x, pads, NULL, ty_emit_ints(b, (int64_t[]){axis}, 1));
+  return TY_EMIT(b, pad, x, pads, ty_emit_number(b, x, op == &ty_op_mul),
+                 ty_emit_ints(b, (int64_t[]){axis}, 1));
 }
 
-/* After each step, an element holds the sum of twice as many as before. */
-static void cum_sum_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
-  const ty_tensor *x = call->inputs[0];
+/* After each step, an element combines twice as many as before. Products take float64 for its range. */
+static void running_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = call->inputs[0];
+  const ty_op *op = call->op == &ty_op_cum_sum ? &ty_op_add : &ty_op_mul;
   int axis = ty_axis_input(call, 1);
   bool reverse = call->attrs[TY_SCAN_REVERSE].i;
-  ty_tensor *sums = ty_emit_widened(b, call->inputs[0]);
-  if (reverse) sums = ty_emit_reverse(b, sums, axis);
-  if (call->attrs[TY_SCAN_EXCLUSIVE].i && x->numel > 0) sums = delayed(b, sums, axis, 1);
+  ty_tensor *runs =
+      op == &ty_op_mul && ty_is_float(x->dtype) ? ty_emit_cast(b, x, TY_FLOAT64) : ty_emit_widened(b, x);
+  if (reverse) runs = ty_emit_reverse(b, runs, axis);
+  if (call->attrs[TY_SCAN_EXCLUSIVE].i && x->numel > 0) runs = delayed(b, op, runs, axis, 1);
   if (ty_failed(b)) return;
-  ty_retain(sums);
-  for (int64_t distance = 1; distance < x->shape[axis] && sums; distance *= 2) {
+  ty_retain(runs);
+  for (int64_t distance = 1; distance < x->shape[axis] && runs; distance *= 2) {
     ty_builder step = ty_builder_open(b->ctx, b->run);
-    sums = ty_keep(&step, sums);
-    sums = ty_builder_finish(&step, TY_EMIT(&step, add, sums, delayed(&step, sums, axis, distance)));
+    runs = ty_keep(&step, runs);
+    runs = ty_builder_finish(
+        &step, ty_emit(&step, op, NULL, 0, TY_TENSORS(runs, delayed(&step, op, runs, axis, distance))));
   }
-  sums = ty_keep(b, sums);
-  outputs[0] = ty_emit_cast(b, reverse ? ty_emit_reverse(b, sums, axis) : sums, x->dtype);
+  runs = ty_keep(b, runs);
+  outputs[0] = ty_emit_cast(b, reverse ? ty_emit_reverse(b, runs, axis) : runs, x->dtype);
 }
 
 static void cum_sum_gradient(ty_builder *b, const ty_backward *back) {
@@ -153,7 +157,7 @@ static void cum_sum_gradient(ty_builder *b, const ty_backward *back) {
       ty_emit(b, &ty_op_cum_sum, attrs, 2, TY_TENSORS(back->output_grads[0], call->inputs[1]));
 }
 
-static const ty_attr_rule cum_sum_attrs[] = {{"exclusive", TY_ATTR_INT, TY_INT(0)},
+static const ty_attr_rule running_attrs[] = {{"exclusive", TY_ATTR_INT, TY_INT(0)},
                                              {"reverse", TY_ATTR_INT, TY_INT(0)}};
 
 TY_ONNX_OP(
@@ -161,5 +165,11 @@ TY_ONNX_OP(
     .doc = "The running sum along an axis: without each element itself if `exclusive`, and from the end if "
            "`reverse`.",
     .flags = TY_OP_AUTOCAST_WIDEN, .inputs = {{"x", TY_NUMBERS}, {"axis", TY_INDICES, TY_IN_HOST}},
-    .n_outputs = 1, TY_ATTR_RULES(cum_sum_attrs), .shape = cum_sum_shape, .composite = cum_sum_composite,
+    .n_outputs = 1, TY_ATTR_RULES(running_attrs), .shape = running_shape, .composite = running_composite,
     .gradient = cum_sum_gradient);
+
+TY_ONNX_OP(cum_prod, "CumProd", 26,
+           .doc = "The running product along an axis, with the attributes of CumSum.",
+           .flags = TY_OP_AUTOCAST_WIDEN, .inputs = {{"x", TY_NUMBERS}, {"axis", TY_INDICES, TY_IN_HOST}},
+           .n_outputs = 1, TY_ATTR_RULES(running_attrs), .shape = running_shape,
+           .composite = running_composite);

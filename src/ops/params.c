@@ -3,6 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+bool ty_has_one_dtype(const ty_call *call) { return call->inputs[0]->dtype == call->inputs[1]->dtype; }
+
+bool ty_scatters_in_one_pass(const ty_call *call) {
+  return call->attrs[TY_SCATTER_REDUCTION].i != TY_SCATTER_MEAN;
+}
+
 uint32_t ty_reduced_axes(const ty_call *call) {
   const ty_tensor *axes = ty_input(call, 1);
   int rank = call->inputs[0]->rank;

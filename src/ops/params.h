@@ -15,7 +15,8 @@ enum { TY_ARG_AXIS, TY_ARG_KEEPDIMS, TY_ARG_LAST };
 enum { TY_TOP_AXIS, TY_TOP_LARGEST };
 enum { TY_SCAN_EXCLUSIVE, TY_SCAN_REVERSE };
 enum { TY_SCATTER_AXIS, TY_SCATTER_REDUCTION };
-enum { TY_SCATTER_NONE, TY_SCATTER_ADD, TY_SCATTER_MUL, TY_SCATTER_MAX, TY_SCATTER_MIN };
+enum { TY_SCATTER_NONE, TY_SCATTER_ADD, TY_SCATTER_MUL, TY_SCATTER_MAX, TY_SCATTER_MIN, TY_SCATTER_MEAN };
+enum { TY_SHIFT_LEFT, TY_SHIFT_RIGHT };
 /* A and B are `low` and `high` (excluded; integers for RandomInt), or RandomNormal's `mean` and `scale`. */
 enum { TY_RANDOM_SHAPE, TY_RANDOM_DTYPE, TY_RANDOM_A, TY_RANDOM_B, TY_RANDOM_SEED };
 enum { TY_NORM_EPSILON, TY_NORM_GROUPS };
@@ -40,6 +41,10 @@ static inline ty_random ty_random_of(const ty_call *call) {
   const ty_attr *seed = &call->attrs[TY_RANDOM_SEED];
   return seed->given ? (ty_random){(uint64_t)seed->i /* the float's bits */, 0} : call->random;
 }
+
+/* The calls of Pow and ScatterElements that kernels take. Composites reduce the others to these. */
+bool ty_has_one_dtype(const ty_call *call);
+bool ty_scatters_in_one_pass(const ty_call *call);
 
 /* For the Reduce ops: a bit for each axis of the input that is reduced. */
 uint32_t ty_reduced_axes(const ty_call *call);

@@ -1,4 +1,6 @@
 /* Reductions along axes. */
+#include "ops/reduce.h"
+
 #include "ops/elementwise.h"
 #include "ops/rules.h"
 
@@ -12,7 +14,7 @@ static void reduce_spec(const ty_tensor *x, uint32_t reduced, bool keep, ty_spec
       spec->shape[spec->rank++] = 1;
 }
 
-static ty_status reduce_shape(const ty_call *call, ty_spec *outputs) {
+ty_status ty_reduce_shape(const ty_call *call, ty_spec *outputs) {
   const ty_tensor *x = call->inputs[0], *axes = ty_input(call, 1);
   int64_t list[TY_MAX_RANK];
   int count = 0;
@@ -60,47 +62,30 @@ static void extreme_gradient(ty_builder *b, const ty_backward *back) {
   back->input_grads[0] = TY_EMIT(b, where, wins, aligned(b, call, share), ty_emit_number(b, x, 0));
 }
 
-static const ty_attr_rule reduce_attrs[] = {{"keepdims", TY_ATTR_INT, TY_INT(1)},
-                                            {"noop_with_empty_axes", TY_ATTR_INT, TY_INT(0)}};
+const ty_attr_rule ty_reduce_attrs[] = {{"keepdims", TY_ATTR_INT, TY_INT(1)},
+                                        {"noop_with_empty_axes", TY_ATTR_INT, TY_INT(0)}};
 
-/* Before their axes became an input, they were an attribute. */
-enum { OLD_AXES, OLD_KEEPDIMS };
-static const ty_attr_rule old_reduce_attrs[] = {{"axes", TY_ATTR_INTS}, {"keepdims", TY_ATTR_INT, TY_INT(1)}};
+const ty_attr_rule ty_old_reduce_attrs[] = {{"axes", TY_ATTR_INTS}, {"keepdims", TY_ATTR_INT, TY_INT(1)}};
 
-static ty_status old_reduce_shape(const ty_call *call, ty_spec *outputs) {
+ty_status ty_old_reduce_shape(const ty_call *call, ty_spec *outputs) {
   const ty_tensor *x = call->inputs[0];
-  const ty_attr *axes = &call->attrs[OLD_AXES];
+  const ty_attr *axes = &call->attrs[TY_OLD_REDUCE_AXES];
   uint32_t reduced = ~0u;
   if (axes->count > 0) TY_TRY(ty_check_axis_list(call->ctx, axes->ints, axes->count, x->rank, &reduced));
-  reduce_spec(x, reduced, call->attrs[OLD_KEEPDIMS].i, outputs);
+  reduce_spec(x, reduced, call->attrs[TY_OLD_REDUCE_KEEPDIMS].i, outputs);
   return TY_OK;
 }
 
-/* Defines an op from opset `first` on, and its form before that. */
-#define REDUCE_OP(c_name, op_type, first, dtypes, autocast, text, reads, rule) \
-  TY_ONNX_OP( \
-      c_name, op_type, first, .doc = text, .flags = autocast, \
-      .inputs = {{"data", dtypes, 0, reads}, {"axes", TY_ONLY(TY_INT64), TY_IN_HOST | TY_IN_OPTIONAL}}, \
-      .n_outputs = 1, TY_ATTR_RULES(reduce_attrs), .shape = reduce_shape, .gradient = rule); \
-  static void old_##c_name(ty_builder *b, const ty_call *call, ty_tensor **outputs) { \
-    const ty_attr *axes = &call->attrs[OLD_AXES]; \
-    outputs[0] = ty_emit_reduce(b, &ty_op_##c_name, call->inputs[0], axes->ints, axes->count, \
-                                call->attrs[OLD_KEEPDIMS].i); \
-  } \
-  TY_ONNX_OP(c_name##_1, op_type, 1, .until = (first)-1, .doc = text, .flags = autocast, \
-             .inputs = {{"data", dtypes}}, .n_outputs = 1, TY_ATTR_RULES(old_reduce_attrs), \
-             .shape = old_reduce_shape, .composite = old_##c_name)
-
-REDUCE_OP(reduce_sum, "ReduceSum", 13, TY_NUMBERS, TY_OP_AUTOCAST_WIDEN,
-          "The sum along the axes, or along all of them.", 0, sum_gradient);
-REDUCE_OP(reduce_mean, "ReduceMean", 18, TY_NUMBERS, TY_OP_AUTOCAST_WIDEN,
-          "The mean along the axes, or along all of them.", 0, mean_gradient);
-REDUCE_OP(reduce_max, "ReduceMax", 18, TY_ANY_DTYPE, 0,
-          "The greatest element along the axes, or along all of them. Ties share the gradient.",
-          TY_READS_X | TY_READS_Y, extreme_gradient);
-REDUCE_OP(reduce_min, "ReduceMin", 18, TY_ANY_DTYPE, 0,
-          "The least element along the axes, or along all of them. Ties share the gradient.",
-          TY_READS_X | TY_READS_Y, extreme_gradient);
+TY_REDUCE_OP(reduce_sum, "ReduceSum", 13, TY_NUMBERS, TY_OP_AUTOCAST_WIDEN,
+             "The sum along the axes, or along all of them.", 0, .gradient = sum_gradient);
+TY_REDUCE_OP(reduce_mean, "ReduceMean", 18, TY_NUMBERS, TY_OP_AUTOCAST_WIDEN,
+             "The mean along the axes, or along all of them.", 0, .gradient = mean_gradient);
+TY_REDUCE_OP(reduce_max, "ReduceMax", 18, TY_ANY_DTYPE, 0,
+             "The greatest element along the axes, or along all of them. Ties share the gradient.",
+             TY_READS_X | TY_READS_Y, .gradient = extreme_gradient);
+TY_REDUCE_OP(reduce_min, "ReduceMin", 18, TY_ANY_DTYPE, 0,
+             "The least element along the axes, or along all of them. Ties share the gradient.",
+             TY_READS_X | TY_READS_Y, .gradient = extreme_gradient);
 
 static ty_status arg_shape(const ty_call *call, ty_spec *outputs) {
   const ty_tensor *x = call->inputs[0];

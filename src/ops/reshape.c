@@ -179,9 +179,10 @@ TY_ONNX_OP(squeeze, "Squeeze", 13,
 
 static ty_status unsqueeze_shape(const ty_call *call, ty_spec *outputs) {
   const ty_tensor *x = call->inputs[0];
-  ty_list axes;
+  ty_list axes = {1};
   uint32_t added = 0;
-  TY_TRY(ty_read_list(call, 1, &axes));
+  /* ONNX's own functions give a single axis as a scalar. */
+  TY_TRY(call->inputs[1]->rank == 0 ? ty_read_int(call, 1, axes.at) : ty_read_list(call, 1, &axes));
   *outputs = (ty_spec){x->dtype, x->rank + axes.count};
   if (outputs->rank > TY_MAX_RANK)
     return ty_fail(call->ctx, TY_E_SHAPE, "the result would have %d axes, and a tensor has at most %d",
@@ -195,3 +196,18 @@ TY_ONNX_OP(unsqueeze, "Unsqueeze", 13,
            .doc = "A view with axes of length 1 at the given places of the result.",
            .inputs = {DATA, LIST("axes", 0)}, .n_outputs = 1, .shape = unsqueeze_shape, .view = in_order_view,
            .gradient = in_order_gradient);
+
+static ty_status flatten_shape(const ty_call *call, ty_spec *outputs) {
+  const ty_tensor *x = call->inputs[0];
+  int axis = x->rank;
+  if (call->attrs[0].i != x->rank) TY_TRY(ty_check_axis(call->ctx, call->attrs[0].i, x->rank, &axis));
+  *outputs = (ty_spec){
+      x->dtype, 2, {ty_dim_product(x->shape, axis), ty_dim_product(x->shape + axis, x->rank - axis)}};
+  return TY_OK;
+}
+
+static const ty_attr_rule flatten_attrs[] = {{"axis", TY_ATTR_INT, TY_INT(1)}};
+
+TY_ONNX_OP(flatten, "Flatten", 1, .doc = "A matrix: the axes before `axis` by those from it on.",
+           .inputs = {DATA}, .n_outputs = 1, TY_ATTR_RULES(flatten_attrs), .shape = flatten_shape,
+           .view = in_order_view, .gradient = in_order_gradient);

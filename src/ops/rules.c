@@ -78,3 +78,15 @@ ty_status ty_read_int(const ty_call *call, int input, int64_t *value) {
   ty_scalar_store(TY_INT64, value, ty_value_at(t, 0));
   return TY_OK;
 }
+
+ty_status ty_read_dtype(const ty_call *call, int attr, ty_dtypes dtypes, ty_dtype *dtype) {
+  const char *name = call->op->attrs[attr].name;
+  int64_t code = call->attrs[attr].i;
+  if (!call->attrs[attr].given) return TY_OK;
+  if (!ty_dtype_exists(code))
+    return ty_fail(call->ctx, TY_E_DTYPE, "\"%s\" must be the ONNX code of a supported dtype, got %" PRId64,
+                   name, code);
+  *dtype = (ty_dtype)code;
+  if (ty_dtype_in(*dtype, dtypes)) return TY_OK;
+  return ty_fail(call->ctx, TY_E_DTYPE, "\"%s\" cannot be %s", name, ty_dtype_name(*dtype));
+}

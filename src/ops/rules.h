@@ -25,6 +25,9 @@ ty_status ty_read_list(const ty_call *call, int input, ty_list *list);
 /* Reads a host input of one element. A float is cut toward zero. */
 ty_status ty_read_int(const ty_call *call, int input, int64_t *value);
 
+/* Reads an attribute that is the ONNX code of one of `dtypes`. If it is not given, `*dtype` stays. */
+ty_status ty_read_dtype(const ty_call *call, int attr, ty_dtypes dtypes, ty_dtype *dtype);
+
 /* Reads a host input that is the shape of an output. */
 ty_status ty_read_shape(const ty_call *call, int input, ty_dtype dtype, ty_spec *spec);
 

@@ -1,5 +1,5 @@
-/* Softmax and its logarithm. */
-#include "ops/elementwise.h"
+/* Softmax, its logarithm, and its limit. */
+#include "ops/formulas.h"
 #include "ops/rules.h"
 
 static ty_status softmax_shape(const ty_call *call, ty_spec *outputs) {
@@ -44,12 +44,28 @@ static void softmax_gradient(ty_builder *b, const ty_backward *back) {
   back->input_grads[0] = ty_emit(b, op, call->attrs, 1, TY_TENSORS(back->output_grads[0], call->outputs[0]));
 }
 
+static void hardmax_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = outputs[0] = call->inputs[0];
+  if (x->numel == 0) return;
+  int axis = ty_axis_attr(call, 0);
+  ty_tensor *places = ty_emit_count_along(b, x->device, x->shape[axis], axis, x->rank);
+  ty_tensor *best = TY_EMIT_WITH(b, arg_max, TY_ATTRS(TY_INT(axis)), x);
+  outputs[0] = ty_emit_cast(b, TY_EMIT(b, equal, places, best), x->dtype);
+}
+
+/* It is flat wherever it is continuous. */
+static void hardmax_gradient(ty_builder *b, const ty_backward *back) {
+  back->input_grads[0] = ty_emit_zeros_like(b, back->forward.inputs[0]);
+}
+
 /* Before opset 13, the axis and all those after it count as one. */
 static void old_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   ty_tensor *x = call->inputs[0];
   int axis = ty_axis_attr(call, 0);
   const int64_t flat[] = {ty_dim_product(x->shape, axis), ty_dim_product(x->shape + axis, x->rank - axis)};
-  const ty_op *op = call->op == &ty_op_softmax_1 ? &ty_op_softmax : &ty_op_log_softmax;
+  const ty_op *op = call->op == &ty_op_softmax_1   ? &ty_op_softmax
+                    : call->op == &ty_op_hardmax_1 ? &ty_op_hardmax
+                                                   : &ty_op_log_softmax;
   ty_tensor *y = ty_emit(b, op, NULL, 0, TY_TENSORS(ty_emit_reshape(b, x, flat, 2)));
   outputs[0] = ty_emit_reshape(b, y, x->shape, x->rank);
 }
@@ -74,6 +90,14 @@ SOFTMAX_OP(softmax_1, "Softmax", 1, .until = 12, .doc = "Softmax over an axis an
 SOFTMAX_OP(log_softmax_1, "LogSoftmax", 1, .until = 12,
            .doc = "LogSoftmax over an axis and all those after it.", TY_ATTR_RULES(second_axis),
            .composite = old_composite);
+
+TY_ONNX_OP(hardmax, "Hardmax", 13, .doc = "1 at the first greatest element along an axis, and 0 elsewhere.",
+           .inputs = {{"input", TY_FLOATS}}, .n_outputs = 1, TY_ATTR_RULES(last_axis), .shape = softmax_shape,
+           .composite = hardmax_composite, .gradient = hardmax_gradient);
+
+TY_ONNX_OP(hardmax_1, "Hardmax", 1, .until = 12, .doc = "Hardmax over an axis and all those after it.",
+           .inputs = {{"input", TY_FLOATS}}, .n_outputs = 1, TY_ATTR_RULES(second_axis),
+           .shape = softmax_shape, .composite = old_composite);
 
 #define GRAD_OP(c_name, op_type) \
   TY_OWN_OP(c_name, op_type "Grad", .doc = "The gradient of " op_type ", from its output.", \

@@ -1,8 +1,8 @@
 /* Functions of one tensor, element by element. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "ops/elementwise.h"
+#include "ops/rules.h"
 
 TY_UNARY_OP(neg, "Neg", 1, TY_NUMBERS, 0, "The negative of each element.", 0, TY_EMIT(b, neg, g));
 
@@ -47,13 +47,8 @@ TY_UNARY_OP(erf, "Erf", 9, TY_FLOATS, 0, "The error function.", TY_READS_X,
             TY_EMIT(b, mul, g, erf_slope(b, x)));
 
 static ty_status cast_shape(const ty_call *call, ty_spec *outputs) {
-  int64_t to = call->attrs[0].i;
-  if (!ty_dtype_exists(to))
-    return ty_fail(call->ctx, TY_E_DTYPE, "\"to\" must be the ONNX code of a supported dtype, got %" PRId64,
-                   to);
   ty_spec_of(call->inputs[0], outputs);
-  outputs->dtype = (ty_dtype)to;
-  return TY_OK;
+  return ty_read_dtype(call, 0, TY_ANY_DTYPE, &outputs->dtype);
 }
 
 /* Autograd casts every gradient to its input's dtype. */
@@ -62,9 +57,10 @@ static void cast_gradient(ty_builder *b, const ty_backward *back) {
   back->input_grads[0] = back->output_grads[0];
 }
 
-/* ONNX applies `saturate` to 8-bit floats alone. */
+/* ONNX applies `saturate` and `round_mode` to 8-bit floats alone. */
 static const ty_attr_rule cast_attrs[] = {{"to", TY_ATTR_INT, .required = true},
-                                          {"saturate", TY_ATTR_INT, TY_INT(1)}};
+                                          {"saturate", TY_ATTR_INT, TY_INT(1)},
+                                          {"round_mode", TY_ATTR_STRING}};
 
 TY_ONNX_OP(cast, "Cast", 6, .doc = "A dense copy in the dtype whose ONNX code is `to`.",
            .flags = TY_OP_ELEMENTWISE, .inputs = {{"input", TY_ANY_DTYPE}}, .n_outputs = 1,

@@ -103,16 +103,23 @@ local function top_k(attrs, a, k)
   return top "values", array.as("int64", top "positions")
 end
 
-local function cum_sum(attrs, a, axis)
-  return array.lines(a, array.onnx_axis(axis.data[1], #a.shape), function(line)
-    local sum = 0
-    for step = 1, #line do
-      local i = attrs.reverse == 1 and #line + 1 - step or step
-      line[i], sum = attrs.exclusive == 1 and sum or sum + line[i], sum + line[i]
-    end
-    return line
-  end)
+local function running(start, combine)
+  return function(attrs, a, axis)
+    return array.lines(a, array.onnx_axis(axis.data[1], #a.shape), function(line)
+      local before = start
+      for step = 1, #line do
+        local i = attrs.reverse == 1 and #line + 1 - step or step
+        local after = combine(before, line[i])
+        line[i], before = attrs.exclusive == 1 and before or after, after
+      end
+      return line
+    end)
+  end
 end
+
+local cum_sum = running(0, function(a, b)
+  return a + b
+end)
 
 -- Equations that the reference reads as these, which have a letter for each axis and an arrow.
 local SPELLED_OUT = {
@@ -170,6 +177,7 @@ return {
     exact = true,
     reference = pad,
     cases = {
+      { x { 3 }, ints { -4, 2 } },
       { x { 2, 3 }, ints { 1, 0, 2, 1 } },
       { x { 2, 5 }, ints { -2, 3 }, x {}, ints { -1 } },
       { x { 3, 4 }, ints { 2, 1, 0, 9 }, attrs = { mode = "reflect" } },
@@ -275,6 +283,19 @@ return {
       sum_case("...ij, ...jk -> ...ik", { 2, 1, 2, 3 }, { 3, 3, 2 }),
       sum_case("i...j", { 2, 3, 2, 2 }),
       sum_case("ij,jk", { 2, 0 }, { 0, 3 }),
+    },
+  },
+  {
+    op = "CumProd",
+    dtypes = dtypes.NUMBERS,
+    reference = running(1, function(a, b)
+      return a * b
+    end),
+    cases = {
+      { x { 2, 5 }, host(1) },
+      { x { 3, 2 }, host(-2, "int32"), attrs = { exclusive = 1, reverse = 1 } },
+      { values { 2, 0, 3 }, host(0) },
+      { x { 0, 2 }, host(0), attrs = { exclusive = 1 } },
     },
   },
 }

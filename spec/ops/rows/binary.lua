@@ -81,6 +81,27 @@ end
 
 local MANY = { { x { 4 } }, { x { 2, 3 }, x { 3 }, x { 2, 1 }, x {} } }
 
+local function total(op, finish)
+  local function reference(_, sum, ...)
+    local count = 1 + select("#", ...)
+    for _, other in ipairs { ... } do
+      sum = array.map(function(a, b)
+        return a + b
+      end, sum, other)
+    end
+    return array.map(function(value)
+      return finish(value, count)
+    end, array.new(sum.shape, sum.data))
+  end
+  return {
+    op = op,
+    dtypes = FLOATS,
+    accumulates = true,
+    reference = reference,
+    cases = { MANY[1], MANY[2], { x { 0 }, x {} } },
+  }
+end
+
 -- Sums and products of these wrap in the narrow integer dtypes.
 local WRAPPING = { values { 127, 100, 0 }, values { 127, 3, 100 }, dtypes = dtypes.INTEGERS }
 
@@ -101,7 +122,12 @@ return {
   row("Pow", NUMBERS, power, {
     first = input.positive,
     second = exponent,
-    cases = { { x { 5 }, scalar(3, { constant = true }) }, { x { 3, 131 }, scalar(2, { constant = true }) } },
+    cases = {
+      { x { 5 }, scalar(3, { constant = true }) },
+      { x { 3, 131 }, scalar(2, { constant = true }) },
+      { x { 4 }, values({ 0, 1, 2, 3 }, { dtype = "uint8" }) },
+      { input.positive { 4 }, values({ 0.5, 1, 1.5, 2 }, { dtype = "float64" }) },
+    },
   }),
   row("Mod", NUMBERS, remainder, {
     second = divisor,
@@ -113,6 +139,12 @@ return {
   }),
   row("Min", NUMBERS, least, { exact = true, cases = MANY }),
   row("Max", NUMBERS, greatest, { exact = true, cases = MANY }),
+  total("Sum", function(sum)
+    return sum
+  end),
+  total("Mean", function(sum, count)
+    return sum / count
+  end),
   {
     op = "Clip",
     dtypes = NUMBERS,

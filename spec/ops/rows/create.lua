@@ -65,6 +65,48 @@ local function random_row(op, domain, row_dtypes, element, range)
   return row
 end
 
+-- `element(attrs, i, value)` is the draw for each element of the input, whose bits are those of the dtype `drawn`.
+local function like_row(op, element, attrs, drawn)
+  local function reference(_, a)
+    local all = setmetatable({ dtype = dtypes.ONNX_CODES[drawn] }, { __index = attrs })
+    return array.build(a.shape, function(_, position)
+      return element(all, position - 1, a.data[position])
+    end, dtypes.of_onnx_code(attrs.dtype))
+  end
+  local cases =
+    { { input.random({ 3, 5 }, { low = 0, high = 1 }), attrs = attrs }, { input.random { 0 }, attrs = attrs } }
+  local row =
+    { op = op, dtypes = drawn == "float64" and dtypes.FLOATS or dtypes.ALL, reference = reference, cases = cases }
+  row.differentiable, row.accumulates = false, true
+  return row
+end
+
+local function bernoulli(attrs, i, chance)
+  return unit(attrs, i) < chance and 1 or 0
+end
+
+local function multinomial(attrs, logits)
+  local classes, drawing = logits.shape[2], { seed = attrs.seed, dtype = dtypes.ONNX_CODES.float64 }
+  return array.build({ logits.shape[1], attrs.sample_size }, function(index, position)
+    local function weight(class)
+      return math.exp(array.at(logits, { index[1], class }))
+    end
+    local point, class = unit(drawing, position - 1) * array.sum_of(classes, weight), 0
+    while array.sum_of(class + 1, weight) <= point do
+      class = class + 1
+    end
+    return class
+  end, "int32")
+end
+
+local function constant(attrs)
+  if attrs.value then
+    return array.full({ 1 }, 1)
+  end
+  local list, dtype = attrs.value_ints or attrs.value_floats, (attrs.value_int or attrs.value_ints) and "int64"
+  return array.new({ list and #list }, list or { attrs.value_int or attrs.value_float }, dtype or "float32")
+end
+
 local function ones(dtype)
   return { value = ty.ones({ 1 }, { dtype = dtype }) }
 end
@@ -119,4 +161,58 @@ return {
   random_row("RandomUniform", nil, dtypes.FLOATS, uniform, { low = -1, high = 3 }),
   random_row("RandomNormal", nil, dtypes.FLOATS, normal, { mean = 1, scale = 2 }),
   random_row("RandomInt", "tycho", dtypes.INTEGERS, integer, { low = 3, high = 100 }),
+  like_row("RandomUniformLike", uniform, { dtype = 1, seed = 1.5, low = -1, high = 3 }, "float32"),
+  like_row("RandomNormalLike", normal, { dtype = 1, seed = 2.5, mean = 1, scale = 2 }, "float32"),
+  like_row("Bernoulli", bernoulli, { dtype = 9, seed = 3.5 }, "float64"),
+  {
+    op = "Multinomial",
+    dtypes = dtypes.FLOATS,
+    differentiable = false,
+    reference = multinomial,
+    cases = {
+      { input.random({ 3, 5 }, { low = -1, high = 1 }), attrs = { seed = 1.5, sample_size = 9 } },
+      { input.values({ -math.huge, 0, 0, -math.huge }, { shape = { 1, 4 } }), attrs = { seed = 1.5, sample_size = 9 } },
+      { input.random { 0, 1 }, attrs = { seed = 1.5, sample_size = 2 } },
+    },
+  },
+  {
+    op = "Constant",
+    dtypes = dtypes.ALL,
+    creates = true,
+    differentiable = false,
+    reference = constant,
+    cases = {
+      { attrs = ones },
+      { attrs = { value_int = 3 }, dtypes = { "int64" } },
+      { attrs = { value_ints = {} }, dtypes = { "int64" } },
+      { attrs = { value_float = 0.5 }, dtypes = { "float32" } },
+      { attrs = { value_floats = { 0.5, 2 } }, dtypes = { "float32" } },
+    },
+  },
+  {
+    op = "CastLike",
+    dtypes = dtypes.ALL,
+    reference = function(_, a, like)
+      return array.as(like.dtype, a)
+    end,
+    cases = {
+      { input.random { 2, 3 }, input.random({ 0 }, { dtype = "float64" }) },
+      { input.random { 2, 3 }, input.random({}, { dtype = "int16" }), smooth = false },
+    },
+  },
+  {
+    op = "EyeLike",
+    dtypes = dtypes.ALL,
+    differentiable = false,
+    reference = function(attrs, a)
+      return array.build(a.shape, function(index)
+        return index[2] - index[1] == (attrs.k or 0) and 1 or 0
+      end, attrs.dtype and dtypes.of_onnx_code(attrs.dtype))
+    end,
+    cases = {
+      { input.random { 3, 4 } },
+      { input.random { 4, 2 }, attrs = { k = -1, dtype = 6 } },
+      { input.random { 0, 2 } },
+    },
+  },
 }

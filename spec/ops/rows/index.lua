@@ -62,19 +62,24 @@ local COMBINE = {
   max = math.max,
   min = math.min,
 }
+COMBINE.mean = COMBINE.add
 
 local function scatter(attrs, a, chosen, updates)
-  local data = array.copy(a.data)
+  local data, counts = array.copy(a.data), {}
   for i, position in ipairs(picked(attrs, a.shape, chosen).data) do
     data[position] = COMBINE[attrs.reduction or "none"](data[position], updates.data[i])
+    counts[position] = (counts[position] or 1) + 1
+  end
+  for position, count in pairs(attrs.reduction == "mean" and counts or {}) do
+    data[position] = dtypes.is_float(a.dtype) and data[position] / count or data[position] // count
   end
   return array.new(a.shape, data)
 end
 
 local DISTINCT = input.values({ 3, 0, -2, 1, 2, 0 }, { shape = { 2, 3 }, dtype = "int64" })
 
-local function scatter_case(reduction)
-  return { x { 3, 3 }, indices({ 2, 5 }, 3), x { 2, 5 }, attrs = { axis = 1, reduction = reduction } }
+local function scatter_case(reduction, only)
+  return { x { 3, 3 }, indices({ 2, 5 }, 3), x { 2, 5 }, attrs = { axis = 1, reduction = reduction }, dtypes = only }
 end
 
 return {
@@ -158,6 +163,7 @@ return {
       scatter_case "mul",
       scatter_case "max",
       scatter_case "min",
+      scatter_case("mean", dtypes.NUMBERS),
       { x { 4, 3 }, indices({ 0, 3 }, 4), x { 0, 3 } },
       { x { 11, 37 }, indices({ 19, 37 }, 11, { dtype = "int32" }), x { 19, 37 }, attrs = { reduction = "add" } },
       { x { 263, 131 }, indices({ 263, 140 }, 131), x { 263, 140 }, attrs = { axis = 1, reduction = "add" } },

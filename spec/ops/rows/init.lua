@@ -33,6 +33,8 @@ local FAMILIES = {
   "attention",
   "optimizer",
   "control",
+  "functions",
+  "legacy",
 }
 
 local rows = {}

@@ -86,6 +86,58 @@ add_reduction("ReduceMean", NUMBERS, mean, 17)
 add_reduction("ReduceMax", dtypes.ALL, extreme(1), 17, true)
 add_reduction("ReduceMin", dtypes.ALL, extreme(-1), 17, true)
 
+-- Integers are positive, for the logarithms.
+local function add_aggregate(op, term, finish, extra)
+  local function f(list)
+    local result = op == "ReduceProd" and 1 or 0
+    for _, value in ipairs(list) do
+      result = term(result, value)
+    end
+    return finish and finish(result) or result
+  end
+  local range = { low = 0.25, high = 1.5 }
+  local cases = {
+    { x({ 2, 3, 2 }, range), ints { -1, 1 }, attrs = { keepdims = 0 } },
+    { x({ 5 }, range) },
+    { x({ 3 }, range), ints {}, attrs = { noop_with_empty_axes = 1 } },
+    { x { 2, 0 }, ints { 1 }, dtypes = FLOATS, smooth = false },
+    extra,
+  }
+  local old_cases = { { x({ 2, 3 }, range), attrs = { axes = { 0 } } }, { x { 0, 2 }, attrs = { axes = { 1 } } } }
+  rows[#rows + 1] = { op = op, dtypes = NUMBERS, reference = reducer(f), cases = cases }
+  rows[#rows + 1] = { op = op, opset = 17, dtypes = NUMBERS, reference = reducer(f), cases = old_cases }
+end
+
+local function add_square(sum, value)
+  return sum + value * value
+end
+
+local function lines(data, fields)
+  fields = fields or { dtypes = FLOATS }
+  fields[1], fields[2] = values(data, { shape = { 2, #data // 2 } }), ints { 1 }
+  return fields
+end
+
+add_aggregate("ReduceL1", function(sum, value)
+  return sum + math.abs(value)
+end, nil, lines { 1, -2, -3, 4 })
+add_aggregate("ReduceSumSquare", add_square)
+add_aggregate(
+  "ReduceL2",
+  add_square,
+  math.sqrt,
+  lines({ 3e30, -4e30, 0, 0 }, { dtypes = { "float32" }, smooth = false })
+)
+add_aggregate("ReduceLogSum", function(sum, value)
+  return sum + value
+end, math.log)
+add_aggregate("ReduceLogSumExp", function(sum, value)
+  return sum + math.exp(value)
+end, math.log, lines({ 200, 199, -INF, -INF }, { dtypes = FLOATS, smooth = false }))
+add_aggregate("ReduceProd", function(product, value)
+  return product * value
+end, nil, lines { 2, 0, -3, 0, 0, 1 })
+
 local function search_row(op, side)
   return {
     op = op,
@@ -159,6 +211,38 @@ add_softmax("Softmax", math.exp)
 add_softmax("LogSoftmax", function(value)
   return value
 end)
+
+local function hardmax(line)
+  local best = winner(line, 1)
+  for i = 1, #line do
+    line[i] = i == best and 1 or 0
+  end
+  return line
+end
+
+rows[#rows + 1] = {
+  op = "Hardmax",
+  dtypes = FLOATS,
+  reference = function(attrs, a)
+    return array.lines(a, array.onnx_axis(attrs.axis or -1, #a.shape), hardmax)
+  end,
+  cases = {
+    { x { 3, 4 } },
+    { x { 2, 3, 2 }, attrs = { axis = 1 } },
+    { x { 3, 0 } },
+    { values { 1, 2, 2 }, smooth = false },
+  },
+}
+
+rows[#rows + 1] = {
+  op = "Hardmax",
+  opset = 12,
+  dtypes = FLOATS,
+  reference = function(_, a)
+    return array.new(a.shape, array.lines(array.new({ a.shape[1], array.count(a.shape, 2) }, a.data), 2, hardmax).data)
+  end,
+  cases = { { x { 2, 3, 2 } }, { x { 0, 2 } } },
+}
 
 -- `slope(g, y, total)` is an element's gradient, where `total` sums `term(g, y)` along the axis.
 local function add_softmax_grad(op, outputs, term, slope)

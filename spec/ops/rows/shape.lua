@@ -174,4 +174,15 @@ return {
     { x { 7, 37 }, x { 7, 19 }, attrs = { axis = 1 } },
     { x { 263, 131 }, x { 263, 5 }, attrs = { axis = 1 } },
   }),
+  {
+    op = "Flatten",
+    dtypes = dtypes.ALL,
+    exact = true,
+    reference = function(attrs, a)
+      local axis = attrs.axis or 1
+      axis = axis < 0 and axis + #a.shape or axis
+      return array.new({ array.count(a.shape, 1, axis), array.count(a.shape, axis + 1) }, a.data)
+    end,
+    cases = { { x { 2, 3, 2 } }, { x { 2, 3 }, attrs = { axis = 2 } }, { x { 2, 0, 3 }, attrs = { axis = -1 } } },
+  },
 }

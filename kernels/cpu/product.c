@@ -19,13 +19,16 @@
 #define FEW_ROWS 12      /* up to which packing B costs more than it saves */
 #define MAX_DOT 32768    /* depth to which few rows are copied whole */
 #define STREAM_DEPTH 16  /* rows of B that few rows read side by side */
+#define SOME_ROWS 24     /* up to which waiting for B takes about as long as multiplying by it */
+#define AHEAD_DEPTH 32   /* rows of B that are fetched while so many rows pass along those before */
 #define NEAR_WORDS 24576 /* an operand that spans no more is read in place in any order */
+#define ALIAS_WORDS 1024 /* rows a multiple of this apart share one set of the first-level cache */
 #define LINE_WORDS 16    /* of a cache line */
 
 /* How a product is cut, and where its copies go. */
 struct plan {
   const ty_product *p;
-  bool pairs, a_in_place, b_in_place;
+  bool pairs, a_in_place, b_in_place, fetches_b;
   int64_t per_word;            /* elements */
   int64_t depth, rows, cols;   /* of a block, in elements */
   float *a, *b, *partial_sums; /* scratch */
@@ -62,11 +65,14 @@ static struct plan plan_product(const ty_product *p, float *scratch) {
     plan.a_in_place = holds_words(p->a, PAIRED_ALONG) && p->k % 2 == 0;
   } else {
     plan.a_in_place = p->a.format == TY_FORMAT_F32 && (p->a.col == 1 || llabs(p->a.col) * p->k <= NEAR_WORDS);
-    plan.b_in_place = b_has_floats && (few || llabs(p->b.row) * p->k <= NEAR_WORDS);
+    plan.fetches_b =
+        b_has_floats && !few && p->m <= SOME_ROWS && p->n * p->k > BLOCK_WORDS && p->b.row % ALIAS_WORDS != 0;
+    plan.b_in_place = b_has_floats && (few || plan.fetches_b || llabs(p->b.row) * p->k <= NEAR_WORDS);
   }
   bool streams = few && p->b.col == 1 && p->n > 4 * TILE_COLS;
   int64_t words = p->k ? parts(p->k, plan.per_word) : 1;
-  int64_t depth = round_up(parts(words, parts(words, streams ? STREAM_DEPTH : MAX_DEPTH)), 4);
+  int64_t deepest = streams ? STREAM_DEPTH : plan.fetches_b ? AHEAD_DEPTH : MAX_DEPTH;
+  int64_t depth = round_up(parts(words, parts(words, deepest)), 4);
   plan.depth = depth * plan.per_word;
   plan.cols = least(BLOCK_WORDS / depth / TILE_COLS * TILE_COLS, MAX_COLS);
   plan.rows = p->c.format != TY_FORMAT_F32 && plan.depth < p->k ? PARTIAL_ROWS : p->m;
@@ -130,6 +136,10 @@ static void run_strips(const struct plan *plan, const struct block *block) {
     int64_t tiles = parts(rows, TILE_ROWS) * parts(block->w.cols, TILE_COLS);
     lookahead next = look_ahead(ty_matrix_at(a, rows, 0), least(block->w.rows - start - rows, PACKED_ROWS),
                                 block->depth, tiles);
+    int64_t deeper = block->first + block->depth;
+    if (plan->fetches_b)
+      next = look_ahead(ty_matrix_at(p->b, deeper, block->w.col), least(p->k - deeper, plan->depth),
+                        block->w.cols, tiles);
     for (int64_t i = 0; i < rows; i += TILE_ROWS, t.a += TILE_ROWS * t.a_row)
       run_strip(plan, block, t, start + i, &next);
   }

@@ -57,6 +57,7 @@ for _, dtype in ipairs { "float32", "bfloat16", "float16", "float64" } do
       { 265, 9, 515 }, -- more rows than 16-bit results keep sums for
       { 1, 301, 70 }, -- few rows, which read B in place
       { 7, 70, 270 },
+      { 17, 261, 259 }, -- a few more, which fetch it ahead
       { 70, 1, 99 },
       { 1, 1, 40 },
       { 2, 2, 33000 }, -- too deep for whole rows to be copied

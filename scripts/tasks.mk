@@ -6,7 +6,7 @@ SUBMAKE = $(MAKE) --no-print-directory $(JOBS)
 
 include scripts/lint.mk
 
-.PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance gpu-bundle install
+.PHONY: run test test-products sanitize sanitize-address sanitize-thread bench conformance docs gpu-bundle install
 
 # The path travels in the environment, where neither make nor the shell reads its quotes and dollars.
 run bench: export DATA_PATH := $(value DATA)
@@ -62,6 +62,11 @@ bench conformance: $(if $(PYTHON),,$(VENV)/installed)
 	@+$(SUBMAKE) -s $(BUILD)/tycho
 	@TYCHO=$(abspath $(BUILD))/tycho PYTHONPATH=$(CURDIR)/scripts/bench \
 	  $(PEERS) scripts/$@/run.py $(DATA_OPTION) $(ARGS)
+
+# The op reference is written from the op records.
+docs: $(BUILD)/tycho
+	$(BUILD)/tycho scripts/op-reference.lua > $(BUILD)/ops.md
+	mv $(BUILD)/ops.md docs/ops.md
 
 # What scripts/gpu-check needs, for a machine that has a GPU and none of Tycho's packages.
 gpu-bundle:

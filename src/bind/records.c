@@ -54,6 +54,13 @@ static void push_record(lua_State *L, const ty_op *op) {
   lua_newtable(L);
   for (int i = 0; i < op->n_attrs; i++) set_text(L, op->attrs[i].name, ty_attr_type_names[op->attrs[i].type]);
   lua_setfield(L, -2, "attributes");
+  lua_newtable(L);
+  for (int i = 0; i < op->n_attrs; i++) {
+    if (!op->attrs[i].preset.given) continue;
+    ty_named_attr preset = ty_name_attr(&op->attrs[i], &op->attrs[i].preset);
+    ty_lua_set_attr(L, &preset);
+  }
+  lua_setfield(L, -2, "defaults");
 }
 
 static int list_ops(lua_State *L) {

@@ -11,7 +11,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+LAST_OPSET = 26  # that Tycho implements
 PLAIN_TYPES = {*range(1, 8), *range(9, 14), TensorProto.BFLOAT16}
+
+# The evaluator's mean counts taps that hang past the padding. ONNX Runtime's and PyTorch's do not.
+ASK_THE_RUNTIME = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
 
 class Case(TypedDict):
@@ -33,7 +37,9 @@ def is_plain(graph: onnx.GraphProto) -> bool:
     ports = (*graph.input, *graph.output)
     types = {port.type.tensor_type.elem_type for port in ports if port.type.WhichOneof("value")}
     types |= {tensor.data_type for tensor in graph.initializer}
-    containers = any("Sequence" in n.op_type and n.op_type != "ReverseSequence" or "Optional" in n.op_type for n in graph.node)
+    containers = any(
+        "Sequence" in n.op_type and n.op_type != "ReverseSequence" or "Optional" in n.op_type for n in graph.node
+    )
     return types <= PLAIN_TYPES and not containers
 
 
@@ -52,6 +58,37 @@ def write_case(folder: Path, test: Any) -> Case:
     ops = sorted({node.op_type for graph in graphs for node in graph.node})
     opset = max((entry.version for entry in test.model.opset_import if not entry.domain), default=0)
     return {"name": test.name, "ops": ops, "opset": opset, "plain": plain}
+
+
+def arrays(case: Path, role: str) -> list[Any]:
+    """The "input" or "output" arrays of a case's first data set."""
+    folder = case / "test_data_set_0"
+    count = len(list(folder.glob(f"{role}_*.pb")))
+    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{role}_{i}.pb")) for i in range(count)]
+
+
+def second_opinion(case: Path) -> list[Any]:
+    """The outputs of ONNX's own evaluator, or for ASK_THE_RUNTIME those of ONNX Runtime."""
+    import onnx_models
+    from onnx.reference import ReferenceEvaluator
+
+    path = case / "model.onnx"
+    names = (port.name for port in onnx.load(path).graph.input)
+    peer = onnx_models.session(path) if case.name in ASK_THE_RUNTIME else ReferenceEvaluator(str(path))
+    return peer.run(None, dict(zip(names, arrays(case, "input"), strict=True)))
+
+
+def dispute(case: Path, copy: Path) -> bool:
+    """Whether the second opinion is not what the case expects. If so, writes a copy that expects that."""
+    outputs = second_opinion(case)
+    tolerances = json.loads((case / "data.json").read_text())
+    pairs = zip(outputs, arrays(case, "output"), strict=True)
+    if all(np.allclose(got, expected, equal_nan=True, **tolerances) for got, expected in pairs):
+        return False
+    shutil.copytree(case, copy)
+    for i, output in enumerate(outputs):
+        onnx.save_tensor(numpy_helper.from_array(output), copy / f"test_data_set_0/output_{i}.pb")
+    return True
 
 
 def prepare(root: Path) -> tuple[Path, list[Case]]:

@@ -20,9 +20,13 @@ local function tensors(pattern)
   return list
 end
 
-local function elements(t) return t:detach():to("cpu"):reshape({ t:numel() }):totable() end
+local function elements(t)
+  return t:detach():to("cpu"):reshape({ t:numel() }):totable()
+end
 
-local function type_of(t) return ("%s [%s]"):format(t.dtype, table.concat(t.shape, ", ")) end
+local function type_of(t)
+  return ("%s [%s]"):format(t.dtype, table.concat(t.shape, ", "))
+end
 
 local function compare(ours, theirs, settings)
   local relative = math.max(settings.rtol or RELATIVE, theirs.dtype == "bfloat16" and BFLOAT16_RELATIVE or 0)
@@ -43,12 +47,16 @@ local DRAWS = 400
 -- Each gives, for one element, the chance that it is drawn, and its value then. Otherwise it is zero.
 local function bernoulli(inputs)
   local chances = elements(inputs[1])
-  return function(i) return chances[i], 1 end
+  return function(i)
+    return chances[i], 1
+  end
 end
 
 local function dropout(inputs)
   local values, keep = elements(inputs[1]), 1 - inputs[2]:item()
-  return function(i, dtype) return keep, dtype == "bool" and 1 or values[i] / keep end
+  return function(i, dtype)
+    return keep, dtype == "bool" and 1 or values[i] / keep
+  end
 end
 
 local function law_of(folder, inputs)
@@ -90,7 +98,9 @@ local function check_data_set(graph, folder, prefix, settings)
     if type_of(outputs[name]) ~= type_of(expected) then
       fault = ("it is %s, expected %s"):format(type_of(outputs[name]), type_of(expected))
     elseif law then
-      fault = check_law(law, function() return graph:run(named)[name] end)
+      fault = check_law(law, function()
+        return graph:run(named)[name]
+      end)
     else
       fault = compare(outputs[name], expected, settings)
     end

@@ -89,7 +89,8 @@ static int real_path(lua_State *L) {
 static int has_op(lua_State *L) {
   const char *domain = ty_lua_string(L, 1, "the domain"), *name = ty_lua_string(L, 2, "the op's name");
   int64_t opset = ty_lua_integer(L, 3, "the opset");
-  lua_pushboolean(L, opset > 0 && opset <= INT_MAX && ty_op_find(ty_lua_context(L), domain, name, (int)opset));
+  lua_pushboolean(L,
+                  opset > 0 && opset <= INT_MAX && ty_op_find(ty_lua_context(L), domain, name, (int)opset));
   return 1;
 }
 

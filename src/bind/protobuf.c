@@ -9,8 +9,8 @@
 #define MAX_FIELDS (1 << 24) /* two bytes of a file can ask for a table */
 
 typedef enum kind { INT, FLOAT, STRING, SPAN, MESSAGE, INT_ARRAY, FLOAT_ARRAY, DOUBLE_ARRAY } kind;
-static const char *const kinds[] = {"int",     "float",     "string",      "span",
-                                    "message", "int_array", "float_array", "double_array", NULL};
+static const char *const kinds[] = {"int",       "float",       "string",       "span", "message",
+                                    "int_array", "float_array", "double_array", NULL};
 static const pb_wire_type_t wire_types[] = {PB_WT_VARINT, PB_WT_32BIT,  PB_WT_STRING, PB_WT_STRING,
                                             PB_WT_STRING, PB_WT_VARINT, PB_WT_32BIT,  PB_WT_64BIT};
 
@@ -172,6 +172,7 @@ static int encode_field(lua_State *L) {
 }
 
 void ty_lua_open_protobuf(lua_State *L) {
-  static const ty_lua_function functions[] = {{"protobuf_decode", decode}, {"protobuf_field", encode_field}, {0}};
+  static const ty_lua_function functions[] = {
+      {"protobuf_decode", decode}, {"protobuf_field", encode_field}, {0}};
   ty_lua_set_functions(L, TY_LUA_PRIVATE, functions);
 }

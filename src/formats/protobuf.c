@@ -33,12 +33,13 @@ static bool feed(pb_istream_t *stream, pb_byte_t *bytes, size_t count) {
 }
 
 static pb_istream_t rest_of_message(ty_wire_reader *reader) {
-  return (pb_istream_t){.callback = feed, .state = reader, .bytes_left = (size_t)(reader->end - reader->position)};
+  return (pb_istream_t){
+      .callback = feed, .state = reader, .bytes_left = (size_t)(reader->end - reader->position)};
 }
 
 ty_status ty_wire_refuse(const ty_wire_reader *reader, const char *reason) {
-  return ty_file_fail(reader->file, TY_E_FILE_MALFORMED, "not valid ONNX at byte %" PRId64 ": %s", reader->position,
-                      reason);
+  return ty_file_fail(reader->file, TY_E_FILE_MALFORMED, "not valid ONNX at byte %" PRId64 ": %s",
+                      reader->position, reason);
 }
 
 static ty_status refuse_overrun(const ty_wire_reader *reader) {

@@ -1,5 +1,5 @@
-/* The Protocol Buffers wire format, which ONNX files are in. nanopb reads and writes the values; this gives it a
- * file to read from. A reader allocates nothing, and can pass over a payload without reading it. */
+/* The Protocol Buffers wire format, which ONNX files are in. nanopb reads and writes the values; this gives
+ * it a file to read from. A reader allocates nothing, and can pass over a payload without reading it. */
 #ifndef TY_FORMATS_PROTOBUF_H
 #define TY_FORMATS_PROTOBUF_H
 

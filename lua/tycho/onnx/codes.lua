@@ -62,6 +62,8 @@ codes.ATTRIBUTES = {
 ---Bytes an element.
 ---@param dtype string
 ---@return integer
-function codes.width(dtype) return (tonumber(dtype:match "%d+") or 8) // 8 --[[@as integer]] end
+function codes.width(dtype)
+  return (tonumber(dtype:match "%d+") or 8) // 8 --[[@as integer]]
+end
 
 return codes

@@ -55,7 +55,9 @@ function Export:attributes(node)
   local protos = node.attribute_types and {}
   for i, name in ipairs(protos and walk.keys(node.attributes) or {}) do
     local kind, value = ATTRIBUTES[node.attribute_types[name]], node.attributes[name]
-    value = kind.name == "graph" and self:graph(value, name) or kind.name == "tensor" and self:tensor(value) or value
+    value = kind.name == "graph" and self:graph(value, tostring(name))
+      or kind.name == "tensor" and self:tensor(value)
+      or value
     protos[i] = { name = name, type = kind.code, [kind.field] = value }
   end
   return protos

@@ -1,7 +1,10 @@
--- Replaces each call of a model's own functions with the function's nodes, and gives every node its opset.
+-- Replaces each call of a model's own functions with the function's nodes, and likewise the ops that later.lua
+-- spells out. Gives every node its opset.
 
 local Source = require "tycho.onnx.source"
+local support = require "tycho.onnx.support"
 
+local FIRST_LATER_OPSET = 27
 local MAX_NODES = 1 << 20 -- that calls may add, since each level of calls can multiply them
 local MAX_DEPTH = 64 -- of calls in calls
 local NONE = {}
@@ -10,7 +13,9 @@ local M = {}
 
 ---@param proto tycho.Proto
 ---@return string
-local function domain_of(proto) return proto.domain ~= "ai.onnx" and proto.domain or "" end
+local function domain_of(proto)
+  return proto.domain ~= "ai.onnx" and proto.domain or ""
+end
 
 ---@param proto tycho.Proto a model or a function
 ---@param inherited? table<string, integer>
@@ -26,7 +31,9 @@ end
 ---@param proto tycho.Proto
 ---@param name? string
 ---@return string
-local function key_of(proto, name) return string.pack("s4s4s4", domain_of(proto), name or "", proto.overload or "") end
+local function key_of(proto, name)
+  return string.pack("s4s4s4", domain_of(proto), name or "", proto.overload or "")
+end
 
 ---@param proto tycho.Proto
 ---@return tycho.Proto
@@ -88,7 +95,9 @@ end
 
 ---@param node tycho.Proto
 ---@return tycho.Proto?
-function Inliner:callee(node) return next(self.functions) and self.functions[key_of(node, node.op_type)] end
+function Inliner:callee(node)
+  return next(self.functions) and self.functions[key_of(node, node.op_type)]
+end
 
 ---How many nodes a call of `func` becomes, found without making them.
 ---@param func tycho.Proto
@@ -170,12 +179,35 @@ function Inliner:expand(func, call, depth, nodes)
   for i, name in ipairs(call.output) do
     local same = scope.bound[outputs[i]] -- an input, or an earlier output
     if same and name ~= "" then
-      nodes[#nodes + 1] = { op_type = "Identity", domain = "", opset = 1, input = { same }, output = { name }, attribute = NONE }
+      nodes[#nodes + 1] =
+        { op_type = "Identity", domain = "", opset = 1, input = { same }, output = { name }, attribute = NONE }
     elseif name ~= "" then
       scope.bound[outputs[i]] = name
     end
   end
   self:add(func.node, scope, nodes)
+end
+
+---@param node tycho.Proto of a later opset
+---@param nodes tycho.Proto[] to add to
+---@return boolean whether it needed spelling out
+function Inliner:spell(node, nodes)
+  local later = require "tycho.onnx.later"
+  if not later.OPS[node.op_type] or node.opset < later.OPS[node.op_type].since or node.opset > support.LAST_OPSET then
+    return false
+  end
+  self.calls = self.calls + 1
+  local parts = later.spell(node, ("%s#%d/"):format(node.op_type, self.calls))
+    or self.source:fail(
+      "Malformed",
+      "%s has inputs, outputs or attributes that %s does not take",
+      support.describe(node),
+      node.op_type
+    )
+  self.added = self.added + #parts
+  self:limit(nil, 0, 0)
+  table.move(parts --[[@as table]], 1, #parts, #nodes + 1, nodes)
+  return true
 end
 
 ---@param given? tycho.Proto[]
@@ -199,7 +231,7 @@ function Inliner:add(given, scope, nodes)
     end
     if func then
       self:expand(func, placed, scope.depth + 1, nodes)
-    else
+    elseif not (domain == "" and (placed.opset or 0) >= FIRST_LATER_OPSET and self:spell(placed, nodes)) then
       nodes[#nodes + 1] = placed
     end
   end

@@ -113,7 +113,8 @@ end
 
 function graph_of(source, proto, opset)
   local opsets, constants, nodes = { [""] = opset }, initializers_of(source, proto), {}
-  local description = { name = proto.name, opsets = opsets, inputs = {}, outputs = {}, constants = constants, nodes = nodes }
+  local description =
+    { name = proto.name, opsets = opsets, inputs = {}, outputs = {}, constants = constants, nodes = nodes }
   for i, info in ipairs(proto.input) do
     description.inputs[i] = port_of(source, info)
   end
@@ -150,7 +151,7 @@ function M.graph(source, model)
   if not model.graph then
     source:fail("Malformed", "not an ONNX model: it holds no graph")
   end
-  local opsets = functions.opsets(model, { [""] = (model.ir_version or 0) < 3 and 1 or nil }) -- older than opsets
+  local opsets = functions.opsets(model, (model.ir_version or 0) < 3 and { [""] = 1 } or nil) -- older than opsets
   local opset = opsets[""] or support.OPSET
   local ok, result = pcall(function()
     local proto = functions.inline(source, model, opsets)

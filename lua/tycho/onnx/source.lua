@@ -22,7 +22,9 @@ Source.__index = Source
 ---@param path string
 ---@param file userdata
 ---@return tycho.OnnxSource
-function Source.new(path, file) return setmetatable({ path = path, file = file, sparse_bytes = 0 }, Source) end
+function Source.new(path, file)
+  return setmetatable({ path = path, file = file, sparse_bytes = 0 }, Source)
+end
 
 ---A name from the file, as a message shows it.
 ---@param name? string
@@ -59,7 +61,9 @@ end
 
 ---@param path string
 ---@return string folder with its last slash
-local function folder_of(path) return path:match "^.*/" or "./" end
+local function folder_of(path)
+  return path:match "^.*/" or "./"
+end
 
 ---The real path of an external data file. A download cache keeps a model and its data as links into one other
 ---folder, so the folder where the model really is counts as its own too.

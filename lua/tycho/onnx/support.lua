@@ -1,4 +1,4 @@
--- Finds all that a model uses and Tycho lacks, before any weight is read.
+-- Surveys a model before any weight is read: all that it uses and Tycho lacks, and names that nothing defines.
 
 local Source = require "tycho.onnx.source"
 local codes = require "tycho.onnx.codes"
@@ -10,9 +10,8 @@ local M = {}
 ---The opset that Tycho's ops follow.
 M.OPSET = 26
 
----Opsets up to this one only add ops, attributes, dtypes and ranks, apart from CHANGED, so they are read as OPSET.
+---Opsets up to this one are read as OPSET; later.lua bridges the gap.
 M.LAST_OPSET = 29
-local CHANGED = { HammingWindow = 29 }
 
 local MOST_LISTED = 60
 local NONE = {}
@@ -49,13 +48,7 @@ end
 ---@param node tycho.Proto
 ---@return boolean
 local function has_op(node)
-  local opset = node.opset
-  if node.domain == "" then
-    if opset >= (CHANGED[node.op_type] or math.huge) then
-      return false
-    end
-    opset = math.min(opset, M.OPSET)
-  end
+  local opset = node.domain == "" and math.min(node.opset, M.OPSET) or node.opset
   return node.op_type == "Constant" and node.domain == "" or core.has_op(node.domain, node.op_type, opset)
 end
 
@@ -77,10 +70,30 @@ local function check_op(source, survey, node)
   end
 end
 
+---@param graph tycho.Proto
+---@param outer? table<string, boolean>
+---@return table<string, boolean>
+local function names_in(graph, outer)
+  local defined = setmetatable({ [""] = true }, { __index = outer })
+  for _, items in ipairs { graph.input, graph.initializer, graph.sparse_initializer } do
+    for _, item in ipairs(items) do
+      defined[item.name] = true
+    end
+  end
+  for _, node in ipairs(graph.node) do
+    for _, name in ipairs(node.output) do
+      defined[name] = true
+    end
+  end
+  return defined
+end
+
 ---@param source tycho.OnnxSource
 ---@param survey tycho.OnnxSurvey
 ---@param graph tycho.Proto
-local function visit(source, survey, graph)
+---@param outer? table<string, boolean> the names of the graphs around it
+local function visit(source, survey, graph, outer)
+  local defined = names_in(graph, outer)
   for _, ports in ipairs { graph.input, graph.output } do
     for _, port in ipairs(ports) do
       for field, value in pairs(port.type or NONE) do
@@ -93,9 +106,14 @@ local function visit(source, survey, graph)
   end
   for _, node in ipairs(graph.node) do
     check_op(source, survey, node)
+    for _, name in ipairs(node.input) do
+      if not defined[name] then
+        source:fail("Malformed", "%s reads %s, which nothing defines", M.describe(node), Source.quote(name))
+      end
+    end
     for _, attribute in ipairs(node.attribute) do
       if attribute.g then
-        visit(source, survey, attribute.g)
+        visit(source, survey, attribute.g, defined)
       elseif attribute.t then
         note_type(survey, codes.OTHER_TYPES[attribute.t.data_type], node)
       elseif node.domain == "" and NAMES_A_TYPE[attribute.name] then
@@ -114,7 +132,7 @@ end
 local function list(noun, places, parts)
   local names, items = walk.keys(places), {}
   for i = 1, math.min(#names, MOST_LISTED) do
-    items[i] = ("%s (%s)"):format(Source.quote(names[i]):sub(2, -2), places[names[i]])
+    items[i] = ("%s (%s)"):format(Source.quote(tostring(names[i])):sub(2, -2), places[names[i]])
   end
   items[#items + 1] = #names > MOST_LISTED and ("and %d more"):format(#names - MOST_LISTED) or nil
   parts[#parts + 1] = #names > 0 and ("the %s%s %s"):format(noun, #names > 1 and "s" or "", table.concat(items, ", "))

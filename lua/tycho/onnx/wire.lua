@@ -11,7 +11,9 @@ local orders = {}
 
 ---@param t tycho.Tensor
 ---@return integer
-function wire.size(t) return t:numel() * codes.width(t.dtype) end
+function wire.size(t)
+  return t:numel() * codes.width(t.dtype)
+end
 
 ---@param field tycho.ProtoField
 ---@param number integer

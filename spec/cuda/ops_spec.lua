@@ -11,10 +11,18 @@ local FEWER_DTYPES = { MatMul = dtypes.FLOATS, Einsum = dtypes.FLOATS }
 
 describe("the op table on CUDA", function()
   for _, row in ipairs(rows) do
-    local options = { device = cuda.DEVICE, dtypes = FEWER_DTYPES[row.op], most = cuda.simulated and trial.SMALL or nil }
-    cuda.it(row.name .. " gives its reference's values, and the CPU's gradients", function()
-      assert.is_true(check.values(row, options) > 0)
-      check.narrow_gradients(row, options)
-    end)
+    local options =
+      { device = cuda.DEVICE, dtypes = FEWER_DTYPES[row.op], most = cuda.simulated and trial.SMALL or nil }
+    if row.cpu_only then
+      cuda.it(row.name .. " has no kernel, and does not fall back to the CPU", function()
+        local t = trial.new(row, row.cases[1], (row.cases[1].dtypes or row.dtypes)[1], cuda.DEVICE)
+        assert.raises("EagerError.NoKernel", t.run, t, t:tensors "dense")
+      end)
+    else
+      cuda.it(row.name .. " gives its reference's values, and the CPU's gradients", function()
+        assert.is_true(check.values(row, options) > 0)
+        check.narrow_gradients(row, options)
+      end)
+    end
   end
 end)

@@ -13,6 +13,7 @@
 --   differentiable      false if no output has
 --   creates             it has no input on the device
 --   on_host             its outputs are on the CPU, wherever its inputs are
+--   cpu_only            other devices raise NoKernel
 --   writes, dense_only  it changes its inputs, and the reference returns them all; it refuses strides
 --
 -- A case may also have `attrs` (a table, or a function of the dtype), `outputs`, `dtypes`, `size` (where the inputs

@@ -4,14 +4,17 @@
 #include "ops/builder.h"
 #include "ops/params.h"
 
+static ty_status check_ratio(ty_context *ctx, double ratio) {
+  if (ratio >= 0 && ratio <= 1) return TY_OK;
+  return ty_fail(ctx, TY_E_VALUE, "the ratio must be from 0 to 1, got %g", ratio);
+}
+
 static ty_status dropout_shape(const ty_call *call, ty_spec *outputs) {
   for (int i = 1; i < call->n_inputs; i++)
     if (call->inputs[i] && call->inputs[i]->numel != 1)
       return ty_fail(call->ctx, TY_E_SHAPE, "\"%s\" must be one element, got shape %s",
                      call->op->inputs[i].name, TY_SHAPE(call->inputs[i]));
-  double ratio = ty_dropout_ratio(call);
-  if (!(ratio >= 0 && ratio <= 1))
-    return ty_fail(call->ctx, TY_E_VALUE, "the ratio must be from 0 to 1, got %g", ratio);
+  TY_TRY(check_ratio(call->ctx, ty_dropout_ratio(call)));
   ty_spec_of(call->inputs[0], outputs);
   outputs[1] = outputs[0];
   outputs[1].dtype = TY_BOOL;
@@ -53,3 +56,39 @@ TY_ONNX_OP(dropout, "Dropout", 12,
                       {"training_mode", TY_ONLY(TY_BOOL), TY_IN_HOST | TY_IN_OPTIONAL}},
            .n_outputs = 2, TY_ATTR_RULES(dropout_attrs), .shape = dropout_shape,
            .composite = dropout_composite, .gradient = dropout_gradient);
+
+/* ---- Before opset 12 the ratio is an attribute, and only `is_test` = 0, until opset 6, trains ---- */
+
+enum { OLD_RATIO, OLD_IS_TEST };
+
+static ty_dtype old_mask_dtype(const ty_call *call) {
+  return call->op == &ty_op_dropout_10 ? TY_BOOL : call->inputs[0]->dtype;
+}
+
+static ty_status old_shape(const ty_call *call, ty_spec *outputs) {
+  ty_spec_of(call->inputs[0], outputs);
+  outputs[1] = outputs[0];
+  outputs[1].dtype = old_mask_dtype(call);
+  return check_ratio(call->ctx, call->attrs[OLD_RATIO].f);
+}
+
+static void old_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  bool training = call->op == &ty_op_dropout_6 && !call->attrs[OLD_IS_TEST].i;
+  ty_tensor *ratio = ty_emit_scalar(b, b->ctx->cpu, TY_FLOAT64, ty_scalar_float(call->attrs[OLD_RATIO].f));
+  ty_tensor *mode = ty_emit_scalar(b, b->ctx->cpu, TY_BOOL, ty_scalar_int(training));
+  ty_emit_call(b, &(ty_call){b->ctx, &ty_op_dropout, TY_TENSORS(call->inputs[0], ratio, mode),
+                             .outputs = outputs, .n_outputs = 2});
+  if (ty_wanted(call, 1)) outputs[1] = ty_emit_cast(b, outputs[1], old_mask_dtype(call));
+}
+
+static const ty_attr_rule old_attrs[] = {{"ratio", TY_ATTR_FLOAT, TY_FLOAT(0.5)},
+                                         {"is_test", TY_ATTR_INT, TY_INT(0)}};
+
+#define OLD_DROPOUT(first, last, count, text) \
+  TY_ONNX_OP(dropout_##first, "Dropout", first, .until = (last), .doc = (text), \
+             .inputs = {{"data", TY_FLOATS}}, .n_outputs = 2, .attrs = old_attrs, .n_attrs = (count), \
+             .shape = old_shape, .composite = old_composite)
+
+OLD_DROPOUT(10, 11, 1, "Dropout outside training: its input, and a mask that is all true.");
+OLD_DROPOUT(7, 9, 1, "Dropout outside training: its input, and a mask of ones.");
+OLD_DROPOUT(6, 6, 2, "Dropout that trains unless `is_test` is set. The mask has the input's dtype.");

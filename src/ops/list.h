@@ -64,7 +64,14 @@
   /* channel_norm.c */ \
   X(batch_norm) X(batch_norm_grad) X(group_norm) X(group_norm_grad) \
   /* dropout.c */ \
-  X(dropout) \
+  X(dropout) X(dropout_6) X(dropout_7) X(dropout_10) \
+  /* normalization.c */ \
+  X(layer_normalization) X(rms_normalization) X(instance_normalization) X(group_normalization) \
+  X(group_normalization_18) X(batch_normalization) X(batch_normalization_6) \
+  /* rescale.c */ \
+  X(lrn) X(lp_normalization) X(mean_variance_normalization) \
+  /* pooling_forms.c */ \
+  X(global_average_pool) X(global_max_pool) X(global_lp_pool) X(lp_pool) \
   /* pooling.c */ \
   X(max_pool) X(max_pool_grad) X(average_pool) X(average_pool_grad) \
   /* attention.c */ \

@@ -31,6 +31,7 @@ local FAMILIES = {
   "conv",
   "channels",
   "norm",
+  "normalization",
   "attention",
   "optimizer",
   "control",

@@ -37,16 +37,8 @@ ty_tensor *ty_emit_table(ty_builder *b, ty_dtype dtype, const int64_t *shape, in
   return ty_failed(b) ? NULL : ty_keep(b, ty_tensor_create(b->ctx->cpu, dtype, shape, rank));
 }
 
-ty_tensor *ty_emit_index(ty_builder *b, const ty_call *call, int64_t value) {
-  return ty_emit_scalar(b, call->device, TY_INT64, ty_scalar_int(value));
-}
-
 ty_tensor *ty_emit_zeros(ty_builder *b, const ty_call *call, ty_dtype dtype, const int64_t *shape, int rank) {
   return ty_emit_expand(b, ty_emit_scalar(b, call->device, dtype, ty_scalar_int(0)), shape, rank);
-}
-
-ty_tensor *ty_emit_offset(ty_builder *b, ty_tensor *x, double value) {
-  return TY_EMIT(b, add, x, ty_emit_number(b, x, value));
 }
 
 ty_tensor *ty_emit_bounded(ty_builder *b, ty_tensor *x, double low, double high) {

@@ -2,7 +2,7 @@
 #ifndef TY_OPS_LAYER_H
 #define TY_OPS_LAYER_H
 
-#include "ops/fused.h"
+#include "ops/formulas.h"
 #include "ops/rules.h"
 
 /* Rules for floating inputs of one dtype. */
@@ -29,14 +29,10 @@ ty_status ty_expect_dtype_attr(const ty_call *call, int index, ty_dtypes allowed
 /* A dense tensor on the CPU, for the caller to fill. */
 ty_tensor *ty_emit_table(ty_builder *b, ty_dtype dtype, const int64_t *shape, int rank);
 
-/* An int64 scalar on the call's device. */
-ty_tensor *ty_emit_index(ty_builder *b, const ty_call *call, int64_t value);
-
 /* Zeros, on the call's device. */
 ty_tensor *ty_emit_zeros(ty_builder *b, const ty_call *call, ty_dtype dtype, const int64_t *shape, int rank);
 
-/* x + value, and x between two bounds. The numbers take x's dtype. */
-ty_tensor *ty_emit_offset(ty_builder *b, ty_tensor *x, double value);
+/* x between two bounds, which take its dtype. */
 ty_tensor *ty_emit_bounded(ty_builder *b, ty_tensor *x, double low, double high);
 
 /* The Lp norm from the sum of |x|^p, and those powers. The gradient of a norm of 0 is 0. */

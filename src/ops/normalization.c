@@ -184,7 +184,7 @@ static void batch_composite(ty_builder *b, const ty_call *call, ty_tensor **outp
                       ty_emit_scale(b, batch[1 + i - MEAN], 1 - momentum));
   } else {
     int rank = as_rows ? 2 : x->rank;
-    ty_tensor *deviation = TY_EMIT(b, sqrt, ty_emit_offset(b, in[VARIANCE], call->attrs[EPSILON].f));
+    ty_tensor *deviation = TY_EMIT(b, sqrt, ty_emit_plus(b, in[VARIANCE], call->attrs[EPSILON].f));
     ty_tensor *factor = TY_EMIT(b, div, in[SCALE], deviation);
     ty_tensor *shift = TY_EMIT(b, sub, in[BIAS], TY_EMIT(b, mul, in[MEAN], factor));
     ty_tensor *scaled = TY_EMIT(b, mul, in[X], ty_emit_along(b, factor, 1, rank));

@@ -28,7 +28,7 @@ static void lrn_composite(ty_builder *b, const ty_call *call, ty_tensor **output
   x = ty_emit_reshape(b, x, TY_DIMS(batch, 1, channels, input->numel / batch / channels));
   ty_tensor *mean = ty_emit(b, &ty_op_average_pool, pool, TY_COUNT(pool), TY_TENSORS(TY_EMIT(b, mul, x, x)));
   ty_tensor *energy = ty_emit_scale(b, mean, call->attrs[LRN_ALPHA].f * (double)kernel[0] / (double)size);
-  ty_tensor *divisor = TY_EMIT(b, pow, ty_emit_offset(b, energy, call->attrs[LRN_BIAS].f),
+  ty_tensor *divisor = TY_EMIT(b, pow, ty_emit_plus(b, energy, call->attrs[LRN_BIAS].f),
                                ty_emit_number(b, x, call->attrs[LRN_BETA].f));
   outputs[0] = ty_emit_restored(b, TY_EMIT(b, div, x, divisor), input);
 }
@@ -88,7 +88,7 @@ static void standard_composite(ty_builder *b, const ty_call *call, ty_tensor **o
   x = TY_EMIT(b, sub, x, ty_emit_reduce(b, &ty_op_reduce_mean, x, axes->ints, axes->count, true));
   ty_tensor *variance =
       ty_emit_reduce(b, &ty_op_reduce_mean, TY_EMIT(b, mul, x, x), axes->ints, axes->count, true);
-  ty_tensor *deviation = ty_emit_offset(b, ty_emit_root(b, variance, 2), call->attrs[STANDARD_EPSILON].f);
+  ty_tensor *deviation = ty_emit_plus(b, ty_emit_root(b, variance, 2), call->attrs[STANDARD_EPSILON].f);
   outputs[0] = ty_emit_restored(b, TY_EMIT(b, div, x, deviation), call->inputs[0]);
 }
 

@@ -32,7 +32,7 @@ static inline taps taps_of(const pooling *job, int which, int64_t output) {
   const ty_window_axis *axis = &job->axes[which];
   int64_t start = output * axis->stride - axis->before, end = start + ty_window_span(axis);
   taps t = {start + count_taps(axis, start, 0) * axis->dilation, ty_min(end, axis->in)};
-  t.count = job->counts_padding ? count_taps(axis, start, ty_min(end, axis->in + axis->after))
+  t.count = job->counts_padding ? count_taps(axis, start, ty_min(end, ty_counted_end(axis)))
                                 : count_taps(axis, t.first, t.end);
   return t;
 }

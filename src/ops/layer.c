@@ -45,6 +45,12 @@ ty_tensor *ty_emit_bounded(ty_builder *b, ty_tensor *x, double low, double high)
   return TY_EMIT(b, clip, x, ty_emit_number(b, x, low), ty_emit_number(b, x, high));
 }
 
+ty_tensor *ty_emit_saturated(ty_builder *b, ty_tensor *x, ty_dtype dtype) {
+  bool is_signed = ty_dtype_in(dtype, TY_SIGNED);
+  double beyond = ldexp(1, 8 * (int)ty_dtype_size(dtype) - is_signed);
+  return ty_emit_cast(b, ty_emit_bounded(b, x, is_signed ? -beyond : 0, floor(nextafter(beyond, 0))), dtype);
+}
+
 ty_tensor *ty_emit_powers(ty_builder *b, ty_tensor *x, int64_t p) {
   x = ty_emit_widened(b, x);
   if (p == 2) return TY_EMIT(b, mul, x, x);
@@ -59,6 +65,10 @@ ty_tensor *ty_emit_root(ty_builder *b, ty_tensor *sum, int64_t p) {
   ty_tensor *root =
       p == 2 ? TY_EMIT(b, sqrt, safe) : TY_EMIT(b, pow, safe, ty_emit_number(b, sum, 1 / (double)p));
   return TY_EMIT(b, where, is_zero, zero, root);
+}
+
+ty_tensor *ty_emit_product(ty_builder *b, ty_tensor *left, ty_tensor *right) {
+  return ty_failed(b) ? NULL : ty_emit_cast(b, TY_EMIT(b, mat_mul, left, right), left->dtype);
 }
 
 ty_tensor *ty_emit_permuted(ty_builder *b, ty_tensor *x, const int64_t *order, int rank) {

@@ -11,6 +11,12 @@
 #define TY_OPTIONAL_FLOAT_INPUT(name) \
   { name, TY_FLOATS, TY_IN_T | TY_IN_OPTIONAL }
 
+/* The rule for a choice whose default is the first. */
+#define TY_CHOICE_RULE(name, ...) \
+  { \
+    name, TY_ATTR_CHOICE, TY_INT(0), .choices = (const char *const[]) { __VA_ARGS__, NULL } \
+  }
+
 /* A shape or a list of axes and its length, as two arguments. */
 #define TY_DIMS(...) (int64_t[]){__VA_ARGS__}, TY_COUNT(((int64_t[]){__VA_ARGS__}))
 
@@ -35,9 +41,15 @@ ty_tensor *ty_emit_zeros(ty_builder *b, const ty_call *call, ty_dtype dtype, con
 /* x between two bounds, which take its dtype. */
 ty_tensor *ty_emit_bounded(ty_builder *b, ty_tensor *x, double low, double high);
 
+/* Whole numbers in a floating dtype, as an integer dtype. Those outside its range become its ends. */
+ty_tensor *ty_emit_saturated(ty_builder *b, ty_tensor *x, ty_dtype dtype);
+
 /* The Lp norm from the sum of |x|^p, and those powers. The gradient of a norm of 0 is 0. */
 ty_tensor *ty_emit_powers(ty_builder *b, ty_tensor *x, int64_t p);
 ty_tensor *ty_emit_root(ty_builder *b, ty_tensor *sum, int64_t p);
+
+/* MatMul in the dtype of its operands, whatever autocast makes of them. */
+ty_tensor *ty_emit_product(ty_builder *b, ty_tensor *left, ty_tensor *right);
 
 ty_tensor *ty_emit_permuted(ty_builder *b, ty_tensor *x, const int64_t *order, int rank);
 ty_tensor *ty_emit_joined(ty_builder *b, int axis, ty_tensor *first, ty_tensor *second);

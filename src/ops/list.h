@@ -76,6 +76,14 @@
   X(max_pool) X(max_pool_grad) X(average_pool) X(average_pool_grad) \
   /* attention.c */ \
   X(attention) X(attention_grad) \
+  /* transformer.c */ \
+  X(onnx_attention) X(rotary_embedding) \
+  /* likelihood.c */ \
+  X(negative_log_likelihood_loss) X(softmax_cross_entropy_loss) \
+  /* resize.c */ \
+  X(resize) X(resize_10) X(upsample) X(upsample_7) \
+  /* recurrent.c */ \
+  X(rnn) X(gru) X(lstm) \
   /* orthogonalize.c */ \
   X(orthogonalize) \
   /* optimizer.c */ \

@@ -58,7 +58,7 @@ static void describe_window(const ty_window *window, bool counts_padding, int64_
       const ty_window_axis *axis = &window->axes[i];
       int64_t at = o % axis->out * axis->stride + k % axis->kernel * axis->dilation - axis->before;
       inside = inside && at >= 0 && at < axis->in;
-      counted = counted && at < axis->in + axis->after;
+      counted = counted && at < ty_counted_end(axis);
       if (inside) place += at * step;
       step *= axis->in;
       o /= axis->out;

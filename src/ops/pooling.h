@@ -16,4 +16,11 @@ static inline ty_status ty_pool_window(const ty_call *call, const int64_t *shape
   return ty_window_read(call, shape, rank, NULL, call->attrs[TY_POOL_CEIL_MODE].i != 0, window);
 }
 
+/* Where the taps end that an average with `count_include_pad` divides by. With `ceil_mode` a window may hang
+ * over the padding. PyTorch and ONNX Runtime leave that part out, and ONNX's own test, of a dilated window,
+ * counts it. PyTorch has no dilated average, so each is followed where it applies. */
+static inline int64_t ty_counted_end(const ty_window_axis *axis) {
+  return axis->dilation > 1 ? INT64_MAX : axis->in + axis->after;
+}
+
 #endif

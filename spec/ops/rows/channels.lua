@@ -22,7 +22,7 @@ local function windows_along(attrs, i, length)
     local window = { padded = 0 }
     for at = first, first + span - 1, gap do
       window[#window + 1] = at >= 1 and at <= length and at or nil
-      window.padded = window.padded + (at <= length + after and 1 or 0)
+      window.padded = window.padded + ((at <= length + after or gap > 1) and 1 or 0)
     end
     windows[#windows + 1] = window
   end
@@ -147,6 +147,10 @@ max_grads[#max_grads + 1] = { x { 1, 1, 1, 4 }, awkward, attrs = HALVE, smooth =
 
 local COUNTING = { kernel_shape = { 3 }, strides = { 2 }, pads = { 1, 1 }, ceil_mode = 1, count_include_pad = 1 }
 average_cases[#average_cases + 1] = { x { 1, 2, 6 }, attrs = COUNTING }
+average_cases[#average_cases + 1] = {
+  x { 1, 1, 6 },
+  attrs = { kernel_shape = { 2 }, strides = { 2 }, dilations = { 2 }, ceil_mode = 1, count_include_pad = 1 },
+}
 average_grads[#average_grads + 1] = { x { 1, 2, 4 }, input.ints { 1, 2, 6 }, attrs = COUNTING }
 
 -- Calls `visit(position, channel, set)` for each element of [batch, channels, ...]. A set shares its statistics.

@@ -70,7 +70,10 @@ end
 
 local file <close> = assert(io.open(options.out, "wb"))
 assert(file:write(ty.plot.svg(curves, {
-  title = ("The GPT recipe at width %d: each optimizer at its best of %d rates"):format(options.width, #SWEEPS[1].rates),
+  title = ("The GPT recipe at width %d: each optimizer at its best of %d rates"):format(
+    options.width,
+    #SWEEPS[1].rates
+  ),
   x_label = "step",
   y_label = ("training loss, mean of %d steps"):format(SMOOTHING),
   y_max = 3.5,

@@ -37,9 +37,20 @@ static double log_sum_exp(const void *x, int64_t n, double *greatest) {
   return log((double)sum_exponentials(NULL, x, n, shift));
 }
 
+/* Where one element has nearly all the weight, its term of 1 would swallow the others. */
+static double log_sum_beside_one(const ty_real *x, int64_t n, ty_real greatest) {
+  ty_vf sum = ty_vsplat(0);
+  TY_EACH_VECTOR(at, left, n, {
+    ty_vf below = ty_vget(x, at, left) - greatest;
+    sum += ty_vpad(ty_vkeep(below < ty_vsplat(0), ty_vexp_nonpositive(below)), left, 0);
+  });
+  return log1p((double)ty_vsum(sum));
+}
+
 static void log_softmax(void *y, const void *x, int64_t n) {
   double greatest = 0;
   ty_real rest = (ty_real)log_sum_exp(x, n, &greatest), shift = (ty_real)greatest;
+  if (rest < 0x1p-6f) rest = (ty_real)log_sum_beside_one(x, n, shift);
   TY_EACH_VECTOR(at, left, n, ty_vput(y, at, ty_vget(x, at, left) - shift - rest, left));
 }
 

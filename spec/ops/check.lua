@@ -80,6 +80,10 @@ end
 -- On the meta device, the outputs have the reference's shapes and dtypes.
 function check.meta(row)
   return trial.each(row, { device = "meta", most = trial.SMALL }, function(t)
+    if row.data_dependent then
+      local ok, err = pcall(t.run, t, t:tensors "dense")
+      return assert(not ok and tostring(err):find "no concrete shape", "it ran without data")
+    end
     local outputs = t:results(t:tensors "dense")
     for i, expected in ipairs(t:expected()) do
       if expected and not (row.writes and t.case[i].host) then

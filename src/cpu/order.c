@@ -1,5 +1,6 @@
 /* TopK and CumSum. */
-#include <math.h>
+#include "cpu/order.h"
+
 #include <string.h>
 
 #include "cpu/lines.h"
@@ -11,17 +12,6 @@ typedef struct entry {
 } entry;
 
 static bool follows(entry a, entry b) { return a.key > b.key || (a.key == b.key && a.position > b.position); }
-
-#define SIGN_BIT ((uint64_t)1 << 63)
-
-/* An unsigned integer that rises with the element. Both zeros are one, and NaN is the highest. */
-static uint64_t key_of(const void *line, int64_t i, ty_dtype working) {
-  if (!ty_is_float(working)) return ((const uint64_t *)line)[i] ^ (working == TY_INT64 ? SIGN_BIT : 0);
-  double value = (working == TY_FLOAT32 ? ((const float *)line)[i] : ((const double *)line)[i]) + 0.0;
-  uint64_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  return isnan(value) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-}
 
 /* Puts `fresh` at `hole` or below it, in a heap whose root follows all the others. */
 static void sift_down(entry *heap, int64_t size, int64_t hole, entry fresh) {
@@ -43,7 +33,7 @@ typedef struct selection {
 } selection;
 
 static entry entry_at(const selection *job, const ty_line *line, int64_t i) {
-  return (entry){key_of(line->in[0], i, ty_working_dtype(job->x->dtype)) ^ job->flip, i};
+  return (entry){ty_sort_key(line->in[0], i, ty_working_dtype(job->x->dtype)) ^ job->flip, i};
 }
 
 /* The first k entries, in order. Most of the others cost one comparison. */

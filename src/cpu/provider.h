@@ -14,7 +14,7 @@ extern const ty_provider ty_cpu_provider;
   X(elementwise) X(reduce) X(softmax) X(norm) X(index) X(create) X(pooling) X(channel_norm) X(dropout) \
   X(matrix) X(attention) X(orthogonalize) X(conv) \
   X(optimizer) \
-  X(order) X(functions) \
+  X(order) X(functions) X(search) X(determinant) X(fourier) X(ngrams) \
   /* end */
 /* clang-format on */
 

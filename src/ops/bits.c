@@ -1,12 +1,10 @@
 /* Ops on the bits of elements. */
 #include "ops/elementwise.h"
-#include "ops/host.h"
 #include "ops/rules.h"
 
 #define BITWISE_OP(c_name, op_type, first, text, ...) \
   TY_ONNX_OP(c_name, op_type, first, .doc = text, .flags = TY_OP_ELEMENTWISE, .n_outputs = 1, \
-             .shape = ty_shape_of_broadcast, .composite = ty_on_host, .gradient = ty_no_gradient, \
-             __VA_ARGS__)
+             .shape = ty_shape_of_broadcast, __VA_ARGS__)
 #define PAIR .inputs = {{"A", TY_INTEGERS, TY_IN_T}, {"B", TY_INTEGERS, TY_IN_T}}
 
 BITWISE_OP(bitwise_and, "BitwiseAnd", 18, "The bits that are set in both.", PAIR);
@@ -35,4 +33,4 @@ static const ty_attr_rule bit_cast_attrs[] = {{"to", TY_ATTR_INT, .required = tr
 TY_ONNX_OP(bit_cast, "BitCast", 26,
            .doc = "The same bits as another dtype of their width. As bool, any byte but 0 is true.",
            .inputs = {{"input", TY_ANY_DTYPE}}, .n_outputs = 1, TY_ATTR_RULES(bit_cast_attrs),
-           .shape = bit_cast_shape, .composite = ty_on_host, .gradient = ty_no_gradient);
+           .shape = bit_cast_shape);

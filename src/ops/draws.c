@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "ops/formulas.h"
-#include "ops/host.h"
 #include "ops/rules.h"
 
 /* Every op here starts with these. A and B are as in params.h. */

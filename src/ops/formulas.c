@@ -32,3 +32,9 @@ ty_tensor *ty_emit_on(ty_builder *b, ty_device *device, const ty_op *op, const t
   ty_tensor *output = NULL;
   return ty_emit_call(b, &(ty_call){b->ctx, op, NULL, 0, attrs, n_attrs, &output, 1, .device = device});
 }
+
+void ty_no_gradient(ty_builder *b, const ty_backward *back) {
+  b->status = ty_fail(b->ctx, TY_E_NO_GRADIENT,
+                      "%s has no gradient rule; :detach() its inputs, or run it under ty.no_grad",
+                      back->forward.op->name);
+}

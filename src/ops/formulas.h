@@ -21,6 +21,9 @@ ty_tensor *ty_emit_expm1(ty_builder *b, ty_tensor *x);
 /* Emits an op that has no device inputs, on `device`. */
 ty_tensor *ty_emit_on(ty_builder *b, ty_device *device, const ty_op *op, const ty_attr *attrs, int n_attrs);
 
+/* The gradient rule of an op that has a composite and no gradient. It fails. */
+void ty_no_gradient(ty_builder *b, const ty_backward *back);
+
 /* Defines a function of one floating tensor whose gradient is that of its output times
  * `<c_name>_slope(b, x, attrs)`, where `x` is widened. */
 #define TY_SLOPED_OP(c_name, op_type, first, dtypes, ...) \

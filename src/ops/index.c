@@ -257,8 +257,7 @@ static void scatter_elements_gradient(ty_builder *b, const ty_backward *back) {
 
 static const ty_attr_rule scatter_attrs[] = {
     {"axis", TY_ATTR_INT, TY_INT(0)},
-    {"reduction", TY_ATTR_CHOICE, TY_INT(TY_SCATTER_NONE),
-     .choices = (const char *const[]){"none", "add", "mul", "max", "min", "mean", NULL}},
+    {"reduction", TY_ATTR_CHOICE, TY_INT(TY_SCATTER_NONE), .choices = ty_scatter_reductions},
 };
 
 #define SCATTER_READS (TY_READS_INPUT(0) | TY_READS_INPUT(1) | TY_READS_INPUT(2))

@@ -30,6 +30,20 @@
   X(constant) X(cast_like) X(eye_like) \
   /* draws.c */ \
   X(random_uniform_like) X(random_normal_like) X(bernoulli) X(multinomial) \
+  /* tuples.c */ \
+  X(gather_nd) X(scatter_nd) X(tensor_scatter) X(reverse_sequence) \
+  /* blocks.c */ \
+  X(depth_to_space) X(space_to_depth) X(center_crop_pad) \
+  /* search.c */ \
+  X(non_zero) X(compress) X(unique) \
+  /* determinant.c */ \
+  X(det) X(cofactors) \
+  /* fourier.c */ \
+  X(fourier) X(dft) X(dft_17) X(stft) \
+  /* filters.c */ \
+  X(hann_window) X(hamming_window) X(blackman_window) X(mel_weight_matrix) \
+  /* ngrams.c */ \
+  X(tf_idf_vectorizer) \
   /* legacy.c */ \
   X(add_1) X(sub_1) X(mul_1) X(div_1) X(pow_1) X(equal_1) X(less_1) X(greater_1) X(and_1) X(or_1) X(xor_1) \
   X(p_relu_1) X(gemm_1) X(clip_1) X(pad_2) X(slice_1) X(split_2) X(squeeze_1) X(unsqueeze_1) X(top_k_1) \

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+const char *const ty_scatter_reductions[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+
 bool ty_has_one_dtype(const ty_call *call) { return call->inputs[0]->dtype == call->inputs[1]->dtype; }
 
 bool ty_scatters_in_one_pass(const ty_call *call) {

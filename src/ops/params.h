@@ -16,6 +16,8 @@ enum { TY_TOP_AXIS, TY_TOP_LARGEST };
 enum { TY_SCAN_EXCLUSIVE, TY_SCAN_REVERSE };
 enum { TY_SCATTER_AXIS, TY_SCATTER_REDUCTION };
 enum { TY_SCATTER_NONE, TY_SCATTER_ADD, TY_SCATTER_MUL, TY_SCATTER_MAX, TY_SCATTER_MIN, TY_SCATTER_MEAN };
+extern const char *const ty_scatter_reductions[];
+enum { TY_UNIQUE_AXIS, TY_UNIQUE_SORTED };
 enum { TY_SHIFT_LEFT, TY_SHIFT_RIGHT };
 /* A and B are `low` and `high` (excluded; integers for RandomInt), or RandomNormal's `mean` and `scale`. */
 enum { TY_RANDOM_SHAPE, TY_RANDOM_DTYPE, TY_RANDOM_A, TY_RANDOM_B, TY_RANDOM_SEED };

@@ -1,6 +1,5 @@
 /* The rarer trigonometric and hyperbolic functions. The C library computes them. */
 #include "ops/formulas.h"
-#include "ops/host.h"
 
 /* 1 - x^2, without cancellation near 1. */
 static ty_tensor *one_minus_square(ty_builder *b, ty_tensor *x) {
@@ -20,7 +19,7 @@ static ty_tensor *inverse_root(ty_builder *b, ty_tensor *x) {
     (void)attrs; \
     return slope; \
   } \
-  TY_SLOPED_OP(c_name, op_type, first, TY_FLOATS, .doc = text, .composite = ty_on_host)
+  TY_SLOPED_OP(c_name, op_type, first, TY_FLOATS, .doc = text)
 
 FUNCTION(tan, "Tan", 7, "The tangent of an angle in radians.", one_plus_square(b, TY_EMIT(b, tan, x)));
 FUNCTION(asin, "Asin", 7, "The inverse sine, in radians.", inverse_root(b, one_minus_square(b, x)));

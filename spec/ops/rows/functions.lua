@@ -63,6 +63,7 @@ add("Cosh", function(v) return (exp(v) + exp(-v)) / 2 end)
 add("Asinh", function(v) return (v < 0 and -1 or 1) * log(math.abs(v) + sqrt(v * v + 1)) end)
 add("Acosh", function(v) return log(v + sqrt(v * v - 1)) end, { range = { low = 1.1 } })
 add("Atanh", function(v) return log((1 + v) / (1 - v)) / 2 end, inside_one())
+for _, row in ipairs(rows) do row.cpu_only = true end
 
 add("LeakyRelu", function(v, attrs) return v > 0 and v or v * (attrs.alpha or 0.01) end, alphas { vectors = true })
 add("ThresholdedRelu", function(v, attrs) return v > (attrs.alpha or 1) and v or 0 end, alphas())
@@ -112,7 +113,7 @@ local function add_bitwise(op, f, cases)
     end, a, b)
   end
   cases = cases or { { x { 3, 4 }, x { 4 } }, { x { 0 }, x {} } }
-  rows[#rows + 1] = { op = op, dtypes = INTEGERS, exact = true, reference = reference, cases = cases }
+  rows[#rows + 1] = { op = op, dtypes = INTEGERS, exact = true, cpu_only = true, reference = reference, cases = cases }
 end
 
 -- stylua: ignore start
@@ -145,6 +146,7 @@ end
 
 rows[#rows + 1] = {
   op = "BitCast",
+  cpu_only = true,
   dtypes = dtypes.ALL,
   exact = true,
   differentiable = false,

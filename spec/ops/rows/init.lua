@@ -13,6 +13,7 @@
 --   differentiable      false if no output has
 --   creates             it has no input on the device
 --   on_host             its outputs are on the CPU, wherever its inputs are
+--   data_dependent      the shapes of its outputs follow from the elements, so meta refuses it
 --   cpu_only            other devices raise NoKernel
 --   writes, dense_only  it changes its inputs, and the reference returns them all; it refuses strides
 --
@@ -40,6 +41,8 @@ local FAMILIES = {
   "control",
   "functions",
   "legacy",
+  "search",
+  "signal",
 }
 
 local rows = {}

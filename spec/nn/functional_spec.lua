@@ -106,3 +106,33 @@ describe("pooling", function()
     assert.raises("EagerError.ShapeInferEngine", ty.max_pool1d, image, 1 << 40)
   end)
 end)
+
+describe("rms_norm", function()
+  it("takes the precision of its arithmetic as the default eps, as PyTorch does", function()
+    for dtype, eps in pairs { float32 = 2 ^ -23, bfloat16 = 2 ^ -23, float64 = 2 ^ -52 } do
+      local x = math.sqrt(2 * eps)
+      assert.close({ math.sqrt(2 / 3) }, ty.tensor({ x }, { dtype = dtype }):rms_norm(), 0.01, dtype)
+    end
+  end)
+end)
+
+describe("adaptive pooling", function()
+  it("keeps an infinity to the windows that hold it", function()
+    assert.close({ { 1.5, 3, math.huge } }, ty.tensor({ { 1, 2, 3, 4, math.huge } }):adaptive_avg_pool1d(3))
+  end)
+
+  it("answers a size that cannot fit at once", function()
+    local err = assert.raises("EagerError.Kernel", ty.adaptive_avg_pool1d, ty.ones { 1, 2 }, 1 << 50)
+    assert.equal("OutOfMemory", err.source.kind)
+  end)
+end)
+
+describe("an initialiser", function()
+  it("takes its draws back when it fails", function()
+    local before, expanded = ty.random_state(), ty.ones({ 2 }):expand { 2, 2 }
+    for _, name in ipairs { "uniform_", "normal_", "trunc_normal_", "orthogonal_" } do
+      assert.raises("EagerError.ShapeInferEngine", ty.nn.init[name], expanded)
+    end
+    assert.same(before, ty.random_state())
+  end)
+end)

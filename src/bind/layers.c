@@ -1,4 +1,5 @@
 /* Layers as functions, each over one fused op. */
+#include <float.h>
 #include <math.h>
 
 #include "bind/operand.h"
@@ -33,8 +34,10 @@ static int norm(lua_State *L) {
   for (int i = 1; i < count; i++)
     inputs[i] = ty_lua_optional_tensor(L, i + 1, i == 1 ? "the weight" : "the bias");
   ty_lua_settings(L, settings, TY_KEYS("eps"));
-  ty_attr eps = {.given = ty_lua_setting(L, settings, "eps")};
-  if (eps.given) eps.f = ty_lua_number(L, -1, "eps");
+  /* PyTorch's defaults. That of rms_norm is the precision of the dtype that it computes in. */
+  double precision = inputs[0]->dtype == TY_FLOAT64 ? DBL_EPSILON : FLT_EPSILON;
+  double preset = ty_lua_self(L)->detail == &ty_op_rms_norm ? precision : 1e-5;
+  ty_attr eps = TY_FLOAT(ty_lua_number_setting(L, settings, "eps", preset));
   if (!isfinite(eps.f) || eps.f < 0)
     ty_lua_error(L, TY_E_VALUE, "eps must be finite and at least 0, got %g", eps.f);
   return finish_promoted(L, &eps, 1, inputs, count);

@@ -72,12 +72,17 @@ local function average_axis(x, axis, size)
     table.insert(shape, axis, size)
     return x:reshape(shape):mean(axis + 1)
   end
-  local means = {}
-  for i = 1, size do
-    local before, last = (i - 1) * length // size, (i * length + size - 1) // size
-    means[i] = x:narrow(axis, before + 1, last - before):mean(axis, { keepdim = true })
-  end
-  return ty.cat(means, axis)
+  -- Each window is read at the greatest width, and what lies beyond its own end counts as 0.
+  local width, on_device, column = length // size + 2, { device = x.device }, { size, 1, axis < #shape and 1 or nil }
+  local i = ty.arange(size, on_device):reshape(column)
+  local first, stop = i * length // size, (i * length + (length + size - 1)) // size
+  local positions = first + ty.arange(width, on_device):reshape { width, column[3] }
+  local windows = x:index_select(axis, positions:clamp(nil, length - 1):flatten())
+  shape[axis] = width
+  table.insert(shape, axis, size)
+  windows = ty.where(positions:lt(stop), windows:reshape(shape), 0)
+  local wide = x.dtype == "float64" and "float64" or "float32"
+  return (windows:to(wide):sum(axis + 1) / (stop - first):squeeze(2)):to(x.dtype)
 end
 
 ---Chooses the windows that give an output of `size`. A size of 1 averages each channel.

@@ -16,11 +16,20 @@ local function wide(t)
   return { dtype = t.dtype == "float64" and "float64" or "float32", device = t.device }
 end
 
+---Fills `t` with what `draw` returns. A failure takes the draws back.
 ---@param t tycho.Tensor
----@param values tycho.Tensor
+---@param draw fun(): tycho.Tensor
 ---@return tycho.Tensor t
-local function fill(t, values)
-  ty.no_grad(t.copy_, t, values)
+local function fill(t, draw)
+  local _ <close> = ty.no_grad()
+  local state = ty.random_state()
+  local ok, err = pcall(function()
+    t:copy_(draw())
+  end)
+  if not ok then
+    ty.set_random_state(state)
+    error(err, 0)
+  end
   return t
 end
 
@@ -74,7 +83,9 @@ end
 function init.uniform_(t, low, high)
   low = number("uniform_", "low", low, 0)
   high = at_least("uniform_", "high", high, low, 1)
-  return fill(check.floats("uniform_", "t", t), ty.rand(t.shape, wide(t)) * (high - low) + low)
+  return fill(check.floats("uniform_", "t", t), function()
+    return ty.rand(t.shape, wide(t)) * (high - low) + low
+  end)
 end
 
 ---@param t tycho.Tensor
@@ -83,7 +94,9 @@ end
 ---@return tycho.Tensor
 function init.normal_(t, mean, std)
   mean, std = number("normal_", "mean", mean, 0), at_least("normal_", "std", std, 0, 1)
-  return fill(check.floats("normal_", "t", t), ty.randn(t.shape, wide(t)) * std + mean)
+  return fill(check.floats("normal_", "t", t), function()
+    return ty.randn(t.shape, wide(t)) * std + mean
+  end)
 end
 
 ---Normal draws, each drawn again until it lies from `low` to `high`.
@@ -101,17 +114,18 @@ function init.trunc_normal_(t, mean, std, low, high)
   if check.floats(name, "t", t).device == "meta" then
     return t
   end
-  local state, values = ty.random_state(), ty.full(t.shape, math.huge, wide(t))
-  for _ = 1, MOST_REDRAWS do
-    local inside = values:clamp(low, high):eq(values)
-    if inside:all() then
-      return fill(t, values)
+  return fill(t, function()
+    local values = ty.full(t.shape, math.huge, wide(t))
+    for _ = 1, MOST_REDRAWS do
+      local inside = values:clamp(low, high):eq(values)
+      if inside:all() then
+        return values
+      end
+      values = ty.where(inside, values, ty.randn(t.shape, wide(t)) * std + mean)
     end
-    values = ty.where(inside, values, ty.randn(t.shape, wide(t)) * std + mean)
-  end
-  ty.set_random_state(state)
-  local message = "%s: too few draws of mean %g and deviation %g lie from %g to %g; widen the range"
-  return core.raise("ArgumentError", "InvalidValue", message:format(name, mean, std, low, high))
+    local message = "%s: too few draws of mean %g and deviation %g lie from %g to %g; widen the range"
+    return core.raise("ArgumentError", "InvalidValue", message:format(name, mean, std, low, high))
+  end)
 end
 
 ---@param operation string
@@ -166,17 +180,18 @@ end
 function init.orthogonal_(t, gain)
   local columns, rows = fans("orthogonal_", t), t:size(1)
   gain = number("orthogonal_", "gain", gain, 1)
-  local _ <close> = ty.no_grad()
-  local basis = ty.randn({ math.min(rows, columns), math.max(rows, columns) }, { dtype = "float64" })
-  for i = 1, #basis do
-    local row, earlier = basis:narrow(1, i, 1), basis:narrow(1, 1, i - 1)
-    for _ = 1, 2 do -- a second round of Gram-Schmidt removes what rounding left
-      row:sub_(row:matmul(earlier:transpose(1, 2)):matmul(earlier))
+  return fill(t, function()
+    local basis = ty.randn({ math.min(rows, columns), math.max(rows, columns) }, { dtype = "float64" })
+    for i = 1, #basis do
+      local row, earlier = basis:narrow(1, i, 1), basis:narrow(1, 1, i - 1)
+      for _ = 1, 2 do -- a second round of Gram-Schmidt removes what rounding left
+        row:sub_(row:matmul(earlier:transpose(1, 2)):matmul(earlier))
+      end
+      row:div_((row * row):sum():sqrt())
     end
-    row:div_((row * row):sum():sqrt())
-  end
-  basis = rows > columns and basis:transpose(1, 2) or basis
-  return fill(t, (basis * gain):reshape(t.shape):to(t.dtype):to(t.device))
+    basis = rows > columns and basis:transpose(1, 2) or basis
+    return (basis * gain):reshape(t.shape):to(t.dtype):to(t.device)
+  end)
 end
 
 return init

@@ -90,7 +90,7 @@ def cases() -> list[Case]:
         Case("nn.BatchNorm2d(4):eval()", nn.BatchNorm2d(4).eval(), images),
         same("GroupNorm", 2, 4, on=images),
         same("LayerNorm", 18, on=images),
-        same("RMSNorm", 18, eps=1e-5, on=images),
+        same("RMSNorm", 18, on=images),
         Case("nn.Dropout(0.3):eval()", nn.Dropout(0.3).eval(), images),
         Case(
             "nn.Embedding(5, 3), function(l, _, ids) return l(ids) end",

@@ -291,3 +291,15 @@ describe("showing a graph", function()
     assert.contains(dot, [[label="Softmax\naxis = 0"]])
   end)
 end)
+
+describe("a graph's opset", function()
+  local function softmax()
+    return ty.graph.new({ inputs = { "x" }, outputs = { "y" } }):node("Softmax", { "x" }, { "y" })
+  end
+
+  it("is that of the scope where it was made, wherever it runs", function()
+    local inputs, old, new = { x = ty.zeros { 1, 2, 2 } }, ty.opset(11, softmax), softmax()
+    assert.close(0.25, old:run(inputs).y:max())
+    assert.close(0.5, ty.opset(11, new.run, new, inputs).y:max())
+  end)
+end)

@@ -134,6 +134,12 @@ static int opset(lua_State *L) {
   return enter_scope(L, 2, modes, MODE(opset));
 }
 
+static int default_opset(lua_State *L) {
+  int scoped = ty_lua_context(L)->modes.opset;
+  lua_pushinteger(L, scoped ? scoped : TY_DEFAULT_OPSET);
+  return 1;
+}
+
 void ty_lua_open_modes(lua_State *L) {
   static const ty_lua_function metamethods[] = {{"__close", close_guard}, {0}};
   static const ty_lua_function functions[] = {{"no_grad", no_grad},
@@ -143,6 +149,8 @@ void ty_lua_open_modes(lua_State *L) {
                                               {"opset", opset},
                                               {"check_finite", check_finite},
                                               {0}};
+  static const ty_lua_function private[] = {{"default_opset", default_opset}, {0}};
+  ty_lua_set_functions(L, TY_LUA_PRIVATE, private);
   lua_newtable(L);
   ty_lua_set_functions(L, -1, metamethods);
   ty_lua_name_metatable(L, -1, "tycho.Guard");

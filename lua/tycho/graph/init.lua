@@ -30,7 +30,7 @@ function graph.new(settings)
   for domain, version in pairs(check.type("graph.new", "opsets", settings.opsets or {}, "table")) do
     opsets[check.type("graph.new", "a key of opsets", domain, "string")] = version
   end
-  opsets[""] = settings.opset or opsets[""]
+  opsets[""] = settings.opset or opsets[""] or core.default_opset()
   return build.from {
     name = settings.name,
     opsets = opsets,

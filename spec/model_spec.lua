@@ -116,3 +116,20 @@ describe("ty.load_into", function()
     assert.contains(assert.raises("ArgumentError.UnknownSetting", ty.load_into, model, {}, { strct = false }), "strict")
   end)
 end)
+
+describe("the walk", function()
+  it("refuses tables that nest beyond Lua's stack", function()
+    local model = {}
+    for _ = 1, 100000 do
+      model = { inner = model }
+    end
+    assert.equal("inner", assert.raises("ModelError.TooDeep", ty.tensors, model).name)
+  end)
+
+  it("finds no matrix in a head that is tied to an embedding elsewhere", function()
+    local head = ty.nn.Linear(2, 3)
+    assert.equal(1, #ty.optim.matrices(head))
+    head.weight = ty.nn.Embedding(3, 2).weight
+    assert.same({}, ty.optim.matrices(head))
+  end)
+end)

@@ -12,6 +12,8 @@ local walk = {}
 ---@field tensor tycho.Tensor
 ---@field owner table the table that holds it
 
+local MOST_DEPTH = 10000 -- well within Lua's stack
+
 ---The types of key that have a name and an order.
 local KEY_RANKS = { boolean = 1, number = 2, string = 3 }
 
@@ -97,6 +99,10 @@ function walk.entries(model, operation)
   local function visit(t)
     if ancestors[t] then
       refuse("Cycle", "%s leads back to a table that contains it")
+    end
+    if #path > MOST_DEPTH then
+      path = { path[1] }
+      refuse("TooDeep", "%s nests tables more than " .. MOST_DEPTH .. " deep")
     end
     ancestors[t] = true
     local sorted, others = walk.keys(t)

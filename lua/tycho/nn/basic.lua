@@ -2,6 +2,7 @@
 
 local check = require "tycho.check"
 local layer = require "tycho.nn.layer"
+local roles = require "tycho.optim.roles"
 local ty = require "tycho"
 
 local M = {}
@@ -45,6 +46,7 @@ M.Embedding = Embedding
 function Embedding:init(count, width, settings)
   local shape = { check.size("Embedding", "count", count), check.size("Embedding", "width", width) }
   self.weight = layer.parameter(ty.randn(shape, layer.placement("Embedding", settings)))
+  roles[self.weight] = "table"
 end
 
 ---@param ids tycho.Tensor integers from 0, of any shape

@@ -339,4 +339,43 @@ function check.setting(operation, settings, key, default)
   return check.type(operation, key, settings[key], type(default))
 end
 
+---`fn`, but refusing more arguments than it has parameters, as the functions written in C do. Lua would drop them,
+---and so `x:flip(1, 2)` would flip one axis.
+---@param operation string
+---@param fn function
+---@return function
+function check.arguments(operation, fn)
+  local most = core.count_parameters(fn)
+  if not most then
+    return fn
+  end
+  return function(...)
+    for i = select("#", ...), most + 1, -1 do
+      local extra = select(i, ...)
+      if extra ~= nil then
+        local hint = type(extra) == "number" and "; a shape or a list of axes goes in braces" or ""
+        local message = "%s: expected at most %d argument%s, got %d%s"
+        core.raise("ArgumentError", "WrongType", message:format(operation, most, most == 1 and "" or "s", i, hint))
+      end
+    end
+    return fn(...)
+  end
+end
+
+---Makes each method of a class refuse another `self`, which is what a dot in place of the colon gives it.
+---@param class table the metatable of its objects
+---@param noun string such as "a sampler"
+function check.methods(class, noun)
+  for name, method in pairs(class) do
+    if type(method) == "function" and not name:find "^__" then
+      class[name] = function(self, ...)
+        if getmetatable(self) ~= class then
+          check.refuse("WrongType", name, "self", ("%s (call it with a colon)"):format(noun), self)
+        end
+        return method(self, ...)
+      end
+    end
+  end
+end
+
 return check

@@ -196,6 +196,7 @@ function Run:close()
 end
 
 Run.__close = Run.close
+check.methods(Run, "a run")
 
 ---@class tycho.RunSettings: tycho.Parts
 ---@field resume? boolean load the checkpoint first

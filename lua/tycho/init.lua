@@ -70,11 +70,19 @@ local METHODS = {
   },
 }
 
+---@param name string a key of FUNCTIONS
+---@return function
+local function load_function(name)
+  local module = FUNCTIONS[name]
+  local fn = require(module)[name]
+  return module:find "^tycho%.functional" and require("tycho.check").arguments(name, fn) or fn
+end
+
 for module, names in pairs(METHODS) do
   for _, name in ipairs(names) do
     FUNCTIONS[name] = module
     core.methods[name] = function(...)
-      core.methods[name] = require(module)[name]
+      core.methods[name] = load_function(name)
       return core.methods[name](...)
     end
   end
@@ -85,7 +93,7 @@ local meta = {}
 ---@param name any
 ---@return any
 function meta.__index(_, name)
-  local value = MODULES[name] and require(MODULES[name]) or FUNCTIONS[name] and require(FUNCTIONS[name])[name]
+  local value = MODULES[name] and require(MODULES[name]) or FUNCTIONS[name] and load_function(name)
   if value then
     ty[name] = value
   end

@@ -89,6 +89,7 @@ function Metrics:close()
 end
 
 Metrics.__close = Metrics.close
+check.methods(Metrics, "a metrics log")
 
 ---@param path string
 ---@param settings? { append: boolean? } keep what the file holds, as a resumed run does

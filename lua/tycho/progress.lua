@@ -80,6 +80,7 @@ function Progress:close()
 end
 
 Progress.__close = Progress.close
+check.methods(Progress, "a progress bar")
 
 ---Starts a bar, and its clock.
 ---@param settings? { file: file*?, from: number? } standard output unless given; the fraction that is already done

@@ -223,3 +223,27 @@ describe("making", function()
     assert.same({ { 1 }, { 1 } }, ty.ones_like(like, { device = "cpu", dtype = "int8" }):totable())
   end)
 end)
+
+describe("a tensor function", function()
+  it("refuses extra arguments, which Lua would drop", function()
+    local x = ty.ones { 2, 2 }
+    assert.contains(assert.raises("ArgumentError.WrongType", x.flip, x, 1, 2), "in braces")
+    assert.raises("ArgumentError.WrongType", ty.softplus, x, { beta = 2 })
+    assert.raises("ArgumentError.WrongType", ty.nn.Softplus, 2)
+    assert.close(x, x:flip(1, nil))
+  end)
+
+  it("says that a shape goes in braces", function()
+    assert.contains(assert.raises("ArgumentError.WrongType", ty.zeros, 2, 3), "in braces")
+    assert.contains(assert.raises("ArgumentError.WrongType", ty.reshape, ty.ones { 6 }, 2, 3), "in braces")
+  end)
+
+  it("refuses to scatter into an empty tensor", function()
+    assert.raises("ArgumentError.WrongShape", ty.scatter, ty.ones { 0 }, 1, longs { 0 }, 1)
+  end)
+
+  it("names the last position that narrow would take", function()
+    local err = assert.raises("ArgumentError.IndexOutOfRange", ty.narrow, ty.ones { 3 }, 1, 2, 4)
+    assert.same({ 5, 3 }, { err.index, err.length })
+  end)
+end)

@@ -157,7 +157,8 @@ int64_t ty_lua_position(lua_State *L, int index, int64_t length) {
 void ty_lua_at_most(lua_State *L, int count) {
   for (int i = lua_gettop(L); i > count; i--)
     if (!lua_isnil(L, i))
-      ty_lua_error(L, TY_E_TYPE, "expected at most %d argument%s, got %d", count, count == 1 ? "" : "s", i);
+      ty_lua_error(L, TY_E_TYPE, "expected at most %d argument%s, got %d%s", count, count == 1 ? "" : "s", i,
+                   lua_type(L, i) == LUA_TNUMBER ? "; a shape or a list of axes goes in braces" : "");
 }
 
 void *ty_lua_scratch(lua_State *L, size_t count, size_t item_bytes) {

@@ -113,11 +113,16 @@ static int narrow(lua_State *L) {
   int64_t size = x->shape[axis], length = ty_lua_integer(L, 4, "the length");
   bool at_the_end = length == 0 && ty_lua_integer(L, 3, "the first position") == size + 1;
   int64_t start = at_the_end ? size : ty_lua_position(L, 3, size);
-  if (length < 0 || length > size - start)
-    ty_lua_error(L, TY_E_INDEX,
-                 "the length must be from 0 to %" PRId64 ", starting at %" PRId64
-                 " on axis %d of shape %s, got %" PRId64,
-                 size - start, start + 1, axis + 1, TY_SHAPE(x), length);
+  if (length < 0 || length > size - start) {
+    ty_context *ctx = ty_lua_context(L);
+    ty_error_start(ctx, TY_E_INDEX,
+                   "the length must be from 0 to %" PRId64 ", starting at %" PRId64
+                   " on axis %d of shape %s, got %" PRId64,
+                   size - start, start + 1, axis + 1, TY_SHAPE(x), length);
+    ty_error_int(ctx, "index", length < 0 ? start + length : ty_dim_add(start, length)); /* the last one */
+    ty_error_int(ctx, "length", size);
+    ty_lua_raise_named(L);
+  }
   ty_builder b = ty_lua_begin(L, &place);
   return ty_lua_finish(L, place, &b, ty_emit_narrow(&b, x, axis, start, length));
 }

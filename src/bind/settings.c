@@ -31,7 +31,10 @@ static void check(lua_State *L, const char *operation, int index, const char *co
   for (const char *const *key = keys; *key; key++) ty_suggest(&nearest, *key);
 
   if (!lua_istable(L, index)) {
-    ty_error_start(ctx, TY_E_TYPE, "the settings must be a table, got %s", ty_lua_describe(L, index));
+    ty_error_start(ctx, TY_E_TYPE, "the settings must be a table, got %s%s", ty_lua_describe(L, index),
+                   lua_type(L, index) == LUA_TNUMBER
+                       ? "; a shape or a list of axes goes in braces, and a setting needs its name"
+                       : "");
   } else if (!*unknown) {
     ty_error_start(ctx, TY_E_SETTING, "every setting needs a name, as in { %s = ... }",
                    *keys ? *keys : "name");
@@ -103,7 +106,18 @@ static int check_settings(lua_State *L) {
   return 0;
 }
 
+/* count_parameters(fn) gives nothing if it takes any number. Scripts may lack the debug library. */
+static int count_parameters(lua_State *L) {
+  lua_Debug info;
+  lua_settop(L, 1);
+  if (!lua_isfunction(L, 1)) ty_lua_type_error(L, 1, "the argument", "a function");
+  lua_getinfo(L, ">u", &info);
+  lua_pushinteger(L, info.nparams);
+  return !info.isvararg;
+}
+
 void ty_lua_open_settings(lua_State *L) {
-  static const ty_lua_function functions[] = {{"check_settings", check_settings}, {0}};
+  static const ty_lua_function functions[] = {
+      {"check_settings", check_settings}, {"count_parameters", count_parameters}, {0}};
   ty_lua_set_functions(L, TY_LUA_PRIVATE, functions);
 }

@@ -147,6 +147,8 @@ function Sampler:load(state)
   self.epoch, self.position = epoch, position
 end
 
+check.methods(Sampler, "a sampler")
+
 ---@param settings tycho.SamplerSettings
 ---@return tycho.Sampler
 return function(settings)

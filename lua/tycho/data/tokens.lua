@@ -51,6 +51,7 @@ function Tokens:close()
 end
 
 Tokens.__close = Tokens.close
+check.methods(Tokens, "a token file")
 
 ---@param path string
 ---@param head string

@@ -42,6 +42,9 @@ local function scatter(operation, reduction, x, axis, indices, source)
   local shape = indices.shape
   local updates = ty.is_tensor(source) and source or check.element(operation, "the source", source, x):expand(shape)
   ---@cast updates tycho.Tensor
+  if x:numel() == 0 and indices:numel() > 0 then -- no kernel runs on an empty result, so none would notice
+    check.refuse_shape(operation, "x", "not empty, since there are indices", x)
+  end
   local whole = updates
   for i, length in ipairs(shape) do
     if whole:dim() ~= #shape or whole:size(i) < length then

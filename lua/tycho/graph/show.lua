@@ -55,7 +55,7 @@ end
 ---@param graph tycho.Graph
 ---@return tycho.GraphDescription, table<string, table>
 local function survey(graph)
-  local inferred, types = pcall(graph.shapes, graph)
+  local inferred, types = pcall(require("tycho.graph.methods").shapes, graph)
   return core.graph_describe(graph), inferred and types or {}
 end
 

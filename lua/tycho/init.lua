@@ -12,11 +12,13 @@ local MODULES = {
   checkpoint = "tycho.checkpoint",
   data = "tycho.data",
   graph = "tycho.graph",
+  models = "tycho.models",
   nn = "tycho.nn",
   onnx = "tycho.onnx",
   optim = "tycho.optim",
   ptx = "tycho.ptx",
   schedule = "tycho.schedule",
+  setfit = "tycho.setfit",
   plot = "tycho.plot",
 }
 

@@ -37,6 +37,11 @@ def output(*command: object) -> str:
     ).stdout
 
 
+def peak_megabytes(status: str) -> float:
+    """From the text of a process's /proc/self/status."""
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 def peak_flops(threads: int, scratch: Path) -> float:
     """The float32 rate of a loop that does nothing but multiply and add."""
     program = scratch / "peak"

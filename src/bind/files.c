@@ -1,5 +1,7 @@
 /* The mechanism under ty.save, ty.load and progress bars. The Lua modules give it its policy. */
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -82,6 +84,38 @@ static int check_writable(lua_State *L) {
   return 0;
 }
 
+/* write_file(operation, path, bytes) replaces a file in one step, as saving does. */
+static int write_file(lua_State *L) {
+  const char *path = path_argument(L);
+  if (lua_type(L, 3) != LUA_TSTRING) ty_lua_type_error(L, 3, "the contents", "a string");
+  ty_draft *draft = ty_lua_scratch(L, 1, sizeof *draft);
+  ty_context *ctx = ty_lua_context(L);
+  if (ty_draft_begin(ctx, path, draft) != TY_OK) raise_for_caller(L, ctx);
+  if (ty_draft_write(draft, 0, lua_tostring(L, 3), lua_rawlen(L, 3)) != TY_OK) {
+    ty_draft_discard(draft);
+    raise_for_caller(L, ctx);
+  }
+  if (ty_draft_commit(draft) != TY_OK) raise_for_caller(L, ctx);
+  return 0;
+}
+
+/* make_folder(operation, path) also makes the folders above it, and accepts one that exists. */
+static int make_folder(lua_State *L) {
+  const char *path = path_argument(L);
+  for (size_t end = 0; path[end];) {
+    end += strspn(path + end, "/");
+    end += strcspn(path + end, "/");
+    if (mkdir(lua_pushlstring(L, path, end), 0777) != 0 && errno != EEXIST) {
+      int code = errno;
+      ty_file folder = {ty_lua_context(L), path};
+      ty_file_fail_system(&folder, "make the folder", code);
+      raise_for_caller(L, folder.ctx);
+    }
+    lua_pop(L, 1);
+  }
+  return 0;
+}
+
 /* same_file(a, b) is true if both paths lead to one file that exists. */
 static int same_file(lua_State *L) {
   const char *first = ty_lua_string(L, 1, "a path"), *second = ty_lua_string(L, 2, "a path");
@@ -102,6 +136,8 @@ void ty_lua_open_files(lua_State *L) {
   static const ty_lua_function functions[] = {{"write_safetensors", write_safetensors},
                                               {"read_safetensors", read_safetensors},
                                               {"check_writable", check_writable},
+                                              {"write_file", write_file},
+                                              {"make_folder", make_folder},
                                               {"same_file", same_file},
                                               {"is_terminal", is_terminal},
                                               {0}};

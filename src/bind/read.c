@@ -78,13 +78,22 @@ static int bytes(lua_State *L) {
   return 1;
 }
 
+/* stamp(t) is a string that changes whenever the tensor's elements may have. */
+static int stamp(lua_State *L) {
+  const ty_storage *storage = ty_lua_tensor(L, 1, "the input")->storage;
+  lua_pushfstring(L, "%p %I", (const void *)storage, (lua_Integer)storage->version);
+  return 1;
+}
+
 void ty_lua_open_read(lua_State *L) {
   static const ty_lua_function methods[] = {
       {"size", size}, {"numel", numel},      {"dim", dim},     {"is_contiguous", is_contiguous},
       {"item", item}, {"totable", to_table}, {"bytes", bytes}, {0},
   };
   static const ty_lua_function hash = {"#", length};
+  static const ty_lua_function private[] = {{"stamp", stamp}, {0}};
   ty_lua_set_functions(L, TY_LUA_METHODS, methods);
+  ty_lua_set_functions(L, TY_LUA_PRIVATE, private);
   ty_lua_push_function(L, &hash);
   lua_setfield(L, TY_LUA_OPERATORS, "__len");
 }

@@ -68,8 +68,8 @@ static ty_status set_checksum(writer *w) {
 
 /* The checksum is not known yet, but its length is. */
 static ty_status plan(writer *w, const char *tree) {
-  w->header = json_pack("{s:{s:s, s:s}}", TY_SAFETENSORS_METADATA, TY_SAFETENSORS_VERSION_KEY,
-                        TY_SAFETENSORS_VERSION, TY_SAFETENSORS_TREE_KEY, tree);
+  w->header = json_pack("{s:{s:s, s:s, s:s}}", TY_SAFETENSORS_METADATA, "format", "pt",
+                        TY_SAFETENSORS_VERSION_KEY, TY_SAFETENSORS_VERSION, TY_SAFETENSORS_TREE_KEY, tree);
   if (!w->header) return fail_header(w);
   w->metadata = json_object_get(w->header, TY_SAFETENSORS_METADATA);
   TY_TRY(set_checksum(w));

@@ -1,6 +1,5 @@
 """The peak resident memory of a process that trains the GPT. Here the peer has the default malloc, which is leaner."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -14,7 +13,7 @@ STEPS = 10
 
 
 def peak_megabytes(*command: object) -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", machine.output(*command))[0]) * 1024 / 1e6
+    return machine.peak_megabytes(machine.output(*command))
 
 
 def run(bench: Bench) -> None:

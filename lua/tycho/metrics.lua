@@ -2,7 +2,7 @@
 
 local check = require "tycho.check"
 local core = require "tycho.core"
-local printable = require "tycho.printable"
+local json = require "tycho.json"
 local source = require "tycho.data.source"
 local walk = require "tycho.walk"
 
@@ -14,34 +14,6 @@ local M = {}
 local Metrics = { __name = "Metrics" }
 Metrics.__index = Metrics
 
-local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n" }
-
----@param byte string
----@return string
-local function escape(byte)
-  return ESCAPES[byte] or ("\\u%04x"):format(byte:byte())
-end
-
----@param text string
----@return string
-local function json_string(text)
-  return '"' .. printable.valid(text):gsub('[\0-\31"\\\127]', escape):gsub("\xC2([\x80-\x9F])", escape) .. '"'
-end
-
----It reads back exactly. JSON has no NaN or infinity, so they become null.
----@param number number
----@return string
-local function json_number(number)
-  if math.type(number) == "integer" then
-    return tostring(number)
-  elseif number ~= number or math.abs(number) == math.huge then
-    return "null"
-  end
-  local text = ("%.15g"):format(number)
-  text = (tonumber(text) == number and text or ("%.17g"):format(number)):gsub(",", ".")
-  return text:find("[.e]") and text or text .. ".0"
-end
-
 ---@param key string
 ---@param value any
 ---@return string
@@ -50,9 +22,9 @@ local function json_value(key, value)
     value = value:item()
   end
   if type(value) == "string" then
-    return json_string(value)
+    return json.string(value)
   elseif type(value) == "number" then
-    return json_number(value)
+    return json.number(value)
   elseif type(value) ~= "boolean" then
     check.refuse("WrongType", "log", key, "a number, a string, a boolean or a tensor of one element", value)
   end
@@ -74,7 +46,7 @@ function Metrics:log(values)
   for i, key in
     ipairs(walk.keys(values) --[[@as string[] ]])
   do
-    members[i] = json_string(key) .. ": " .. json_value(key, values[key])
+    members[i] = json.string(key) .. ": " .. json_value(key, values[key])
   end
   local _, problem = self.file:write("{" .. table.concat(members, ", ") .. "}\n")
   if problem then

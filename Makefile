@@ -5,7 +5,7 @@ LUA ?= lua5.4
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers
-PACKAGES := jansson zlib
+PACKAGES := jansson zlib libutf8proc libpcre2-8
 TY_CPPFLAGS := -D_GNU_SOURCE -Isrc -Ikernels -I$(BUILD)/generated $(shell pkg-config --cflags lua5.4 $(PACKAGES))
 # Contraction is off so that a result does not depend on what the compiler chose to fuse.
 TY_CFLAGS = -std=c11 -fPIC -fvisibility=hidden -fno-plt -fno-math-errno -ffp-contract=off -pthread $(WARNINGS)
@@ -14,7 +14,7 @@ COMPILE = $(CC) $(TY_CPPFLAGS) $(CPPFLAGS) $(TY_CFLAGS) $(CFLAGS) -MMD -MP
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lprotobuf-nanopb -Wl,--exclude-libs,libprotobuf-nanopb.a -pthread -ldl -lm
 LUA_LIBS := $(shell pkg-config --libs lua5.4)
 
-LAYERS := core ops eager autograd graph optim formats ptx cpu bind
+LAYERS := core ops eager autograd graph optim formats text ptx cpu bind
 SOURCES := $(wildcard $(LAYERS:%=src/%/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/lua_modules.o
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard src/cli/*.c))

@@ -39,6 +39,7 @@ local FUNCTIONS = {
   save = "tycho.files",
   tensors = "tycho.model",
   to = "tycho.model",
+  tokenizer = "tycho.tokenizer",
   trace = "tycho.graph.trace",
 }
 

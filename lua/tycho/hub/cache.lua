@@ -79,7 +79,10 @@ local function store(name, file, entry, blob, link)
   put(link, function(draft)
     -- Some file systems have no links.
     local command = "{ ln -s -- %s %s || cp -- %s %s; } 2>/dev/null"
-    written(link, os.execute(command:format(curl.quote(target), curl.quote(draft), curl.quote(blob), curl.quote(draft))))
+    written(
+      link,
+      os.execute(command:format(curl.quote(target), curl.quote(draft), curl.quote(blob), curl.quote(draft)))
+    )
   end)
 end
 

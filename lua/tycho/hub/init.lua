@@ -96,7 +96,13 @@ end
 ---@return tycho.Source
 function M.source(name)
   if type(name) ~= "string" or name == "" or name:find "\0" then
-    check.refuse(type(name) == "string" and "InvalidValue" or "WrongType", "model", "the name", "an id or a folder", name)
+    check.refuse(
+      type(name) == "string" and "InvalidValue" or "WrongType",
+      "model",
+      "the name",
+      "an id or a folder",
+      name
+    )
   end
   local is_folder = core.same_file(name, name .. "/.")
   if not is_folder and (not is_id(name) or core.same_file(name, name)) then

@@ -50,7 +50,12 @@ end
 local function refuse_reply(name, file, reply)
   local hub = environment.endpoint():gsub("://[^/]*@", "://")
   local code, refused = reply.headers["x-error-code"], reply.status == 401 or reply.status == 403
-  if code == "RepoNotFound" or code == "RevisionNotFound" or reply.status == 404 or reply.status == 401 and not code then
+  if
+    code == "RepoNotFound"
+    or code == "RevisionNotFound"
+    or reply.status == 404
+    or reply.status == 401 and not code
+  then
     M.refuse("UnknownModel", name, "this is no folder, and no model at %s. A private model needs HF_TOKEN", hub)
   elseif refused then
     M.refuse("AccessDenied", name, "%s refused it (HTTP %d). Check the name, its terms and HF_TOKEN", hub, reply.status)

@@ -1,0 +1,140 @@
+-- `ty.tokenizer`: from text to token ids, and back.
+
+local check = require "tycho.check"
+local core = require "tycho.core"
+local description = require "tycho.tokenizer.description"
+local source = require "tycho.data.source"
+
+local M = {}
+
+local NO_TEMPLATE = { before = {}, after = {} }
+
+---@class tycho.Tokenizer
+---@field vocab_size integer one more than the largest id
+---@field pad_id integer?
+---@field package engine userdata
+---@field package ids table<string, integer>
+---@field package tokens table<integer, string>
+---@field package special table<integer, boolean>
+---@field package template tycho.tokenizer.Template
+---@field package decoder tycho.tokenizer.Decoder
+local Tokenizer = { __name = "Tokenizer" }
+Tokenizer.__index = Tokenizer
+
+---@class tycho.EncodeSettings
+---@field max_length integer? the most ids, special ones included. The end of the text is cut
+---@field special boolean? false leaves out the tokens that go around a text
+
+---@param operation string
+---@param self any
+local function check_self(operation, self)
+  if getmetatable(self) ~= Tokenizer then
+    check.refuse("WrongType", operation, "the first argument", ("a tokenizer, as in t:%s(...)"):format(operation), self)
+  end
+end
+
+---@param operation string
+---@param self tycho.Tokenizer
+---@param settings tycho.EncodeSettings?
+---@return fun(text: string): integer[]
+local function encoder(operation, self, settings)
+  check_self(operation, self)
+  core.check_settings(operation, settings, { "max_length", "special" })
+  local template = check.setting(operation, settings, "special", true) and self.template or NO_TEMPLATE
+  local before, after = template.before, template.after
+  local max_length =
+    check.count(operation, "max_length", check.setting(operation, settings, "max_length", math.maxinteger))
+  if max_length < #before + #after then
+    local expected = ("at least %d, for the special tokens"):format(#before + #after)
+    check.refuse("InvalidValue", operation, "max_length", expected, max_length)
+  end
+  return function(text)
+    local ids = core.tokenize(self.engine, text, max_length - #before - #after)
+    table.move(ids, 1, #ids, #before + 1)
+    table.move(before, 1, #before, 1, ids)
+    return table.move(after, 1, #after, #ids + 1, ids)
+  end
+end
+
+---@param text string
+---@param settings tycho.EncodeSettings?
+---@return integer[] ids from 0
+function Tokenizer:encode(text, settings)
+  return encoder("encode", self, settings)(check.type("encode", "the text", text, "string"))
+end
+
+---@param texts string[]
+---@param settings tycho.EncodeSettings?
+---@return integer[][] ids not padded
+function Tokenizer:encode_batch(texts, settings)
+  local encode, batch = encoder("encode_batch", self, settings), {}
+  for i = 1, #check.list("encode_batch", "the texts", texts) do
+    if type(texts[i]) ~= "string" then
+      check.refuse("WrongType", "encode_batch", ("item %d of the texts"):format(i), "a string", texts[i])
+    end
+    batch[i] = encode(texts[i])
+  end
+  return batch
+end
+
+---A byte-level tokenizer gives the very bytes, so the text may end in the middle of a character.
+---@param ids integer[]
+---@param settings? { special: boolean? } true keeps the special tokens
+---@return string
+function Tokenizer:decode(ids, settings)
+  check_self("decode", self)
+  core.check_settings("decode", settings, { "special" })
+  local keep_special, tokens = check.setting("decode", settings, "special", false), {}
+  for i, id in ipairs(check.integers("decode", "the ids", ids)) do
+    if not self.tokens[id] then
+      local message = ("decode: item %d is %d, which is not among the %d ids"):format(i, id, self.vocab_size)
+      core.raise("OpError", "OutOfVocabulary", message, { id = id, vocab_size = self.vocab_size, position = i - 1 })
+    elseif keep_special or not self.special[id] then
+      tokens[#tokens + 1] = self.tokens[id]
+    end
+  end
+  return self.decoder(tokens)
+end
+
+---@param token string as the vocabulary spells it
+---@return integer?
+function Tokenizer:token_id(token)
+  check_self("token_id", self)
+  return self.ids[check.type("token_id", "the token", token, "string")]
+end
+
+---@param described tycho.TokenizerDescription
+---@return userdata
+local function make_engine(described)
+  local made, engine = pcall(core.make_tokenizer, described)
+  if not made and core.public.is_error(engine) and engine.family == "ArgumentError" then
+    source.refuse("Unsupported", described.path, nil, "%s", engine.message)
+  end
+  return made and engine or error(engine, 0)
+end
+
+---Loads a WordPiece or BPE tokenizer.
+---@param name string a model's id or folder, or a tokenizer.json or vocab.txt
+---@return tycho.Tokenizer
+function M.tokenizer(name)
+  local described = description.read(check.path("tokenizer", name))
+  local engine, ids, tokens, special, largest = make_engine(described), described.model.ids, {}, {}, -1
+  for _, token in ipairs(described.added) do
+    ids[token.content], special[token.id] = token.id, token.special
+  end
+  for token, id in pairs(ids) do
+    tokens[id], largest = token, math.max(largest, id)
+  end
+  return setmetatable({
+    vocab_size = largest + 1,
+    pad_id = ids[described.pad_token] or ids["[PAD]"] or ids["<pad>"],
+    engine = engine,
+    ids = ids,
+    tokens = tokens,
+    special = special,
+    template = described.template,
+    decoder = described.decoder,
+  }, Tokenizer)
+end
+
+return M

@@ -45,10 +45,11 @@ end
 local DRAWS = 400
 
 -- Each gives, for one element, the chance that it is drawn, and its value then. Otherwise it is zero.
-local function bernoulli(inputs)
+local function bernoulli(inputs, name)
   local chances = elements(inputs[1])
+  local inverted = name:find "expanded" -- that graph is `uniform > p`, which holds with the chance 1 - p
   return function(i)
-    return chances[i], 1
+    return inverted and 1 - chances[i] or chances[i], 1
   end
 end
 
@@ -62,7 +63,7 @@ end
 local function law_of(folder, inputs)
   local name = folder:match "([^/]*)/*$"
   local law = name:find "^test_bernoulli" and bernoulli or name:find "^test_training_dropout" and dropout
-  return law and not name:find "zero_ratio" and law(inputs)
+  return law and not name:find "zero_ratio" and law(inputs, name)
 end
 
 local function check_law(law, draw)

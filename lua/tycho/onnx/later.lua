@@ -64,6 +64,7 @@ end
 ---@class tycho.Spelling
 ---@field since integer
 ---@field inputs integer at most
+---@field required? integer inputs, if not all
 ---@field defaults table<string, any> every attribute
 ---@field spell fun(op: tycho.Emit, attributes: table<string, any>, ...: string?): string?, string? nil refuses
 
@@ -115,6 +116,7 @@ M.OPS.GeGLU = {
 M.OPS.Gemm = { -- whose first input may now have any rank
   since = 29,
   inputs = 3,
+  required = 2,
   defaults = { alpha = 1.0, beta = 1.0, transA = 0, transB = 0 },
   spell = function(op, attributes, a, b, c)
     a, b = attributes.transA ~= 0 and swapped(op, a) or a, attributes.transB ~= 0 and op("Transpose", { b }) or b
@@ -126,6 +128,7 @@ M.OPS.Gemm = { -- whose first input may now have any rank
 M.OPS.GroupedMatMul = { -- through every group, which takes less memory than a matrix for each row
   since = 29,
   inputs = 4,
+  required = 3,
   defaults = { transB = 0 },
   spell = function(op, attributes, x, weights, groups, bias)
     local all = op("Einsum", { x, weights }, { equation = attributes.transB ~= 0 and "mk,gnk->mgn" or "mk,gkn->mgn" })
@@ -137,6 +140,7 @@ M.OPS.GroupedMatMul = { -- through every group, which takes less memory than a m
 M.OPS.CausalConvWithState = {
   since = 27,
   inputs = 4,
+  required = 2,
   defaults = { activation = "none", dilation = 1 },
   spell = function(op, attributes, x, weight, bias, past)
     local length, width = op("Shape", { x }, { start = 2 }), op("Shape", { weight }, { start = 2 })
@@ -220,7 +224,11 @@ function M.spell(node, prefix)
   for i, name in ipairs(node.input) do
     inputs[i] = name ~= "" and name or nil
   end
-  local attributes = #node.input <= spelling.inputs and inputs[1] and read_attributes(node, spelling.defaults)
+  local fits = #node.input <= spelling.inputs
+  for i = 1, spelling.required or spelling.inputs do
+    fits = fits and inputs[i] ~= nil
+  end
+  local attributes = fits and read_attributes(node, spelling.defaults)
   local results = attributes and { spelling.spell(op, attributes, table.unpack(inputs, 1, spelling.inputs)) } or {}
   for i, name in ipairs(node.output) do
     if not results[i] then

@@ -291,6 +291,13 @@ function check.element(operation, what, value, like)
   return core.public.full({}, value, { dtype = like.dtype, device = like.device })
 end
 
+---Whether a check may look at a tensor's values. A trace leaves such checks out, since a graph cannot hold them.
+---@param t tycho.Tensor
+---@return boolean
+function check.can_read(t)
+  return t.device ~= "meta" and not core.is_tracing()
+end
+
 ---Raises WrongShape.
 ---@param operation string
 ---@param what string

@@ -16,6 +16,7 @@ describe("conv1d and conv2d", function()
     assert.same({ 31, 42, 53 }, with { dilation = { 2 }, padding = "valid" })
     assert.same({ 10, 21, 32, 43, 54, 5 }, with { padding = 1 })
     assert.same({ 21, 32, 43, 54, 5 }, with { padding = "same" })
+    assert.same({ 30, 41, 52, 3, 4 }, with { padding = "same", dilation = 3 })
     assert.same({ 21, 43, 5 }, with { padding = "same", stride = 2 })
   end)
 

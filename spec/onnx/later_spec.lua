@@ -29,7 +29,8 @@ describe("an op of opsets 27 to 29", function()
   end)
 
   it("picks groups in GroupedMatMul", function()
-    local rest = { floats("a", { 10, 100 }, { 2, 1, 1 }), ints("b", { 1, 0 }, { 2, 1 }), floats("c", { 1, 2 }, { 2, 1 }) }
+    local rest =
+      { floats("a", { 10, 100 }, { 2, 1, 1 }), ints("b", { 1, 0 }, { 2, 1 }), floats("c", { 1, 2 }, { 2, 1 }) }
     assert.same({ { { 302 } }, { { 41 } } }, apply("GroupedMatMul", { { 3 }, { 4 } }, rest))
   end)
 
@@ -38,6 +39,21 @@ describe("an op of opsets 27 to 29", function()
     local dilated = { attribute("dilation", "i", 2) }
     assert.same({ { { 1, 2, 13 } } }, apply("CausalConvWithState", x, weight, dilated))
     assert.same({ { { 2, 3 } } }, apply("CausalConvWithState", x, weight, dilated, { "", "y" }))
+  end)
+
+  it("sums exponentials that would overflow in LogCumSumExp", function()
+    local x = { { -math.huge, 1000, 1000 } }
+    assert.close(
+      { { -math.huge, 1000, 1000 + math.log(2) } },
+      apply("LogCumSumExp", x, {}, { attribute("axis", "i", -1) })
+    )
+  end)
+
+  it("carries a state through LinearAttention", function()
+    local rest = { floats("a", { 1, 2 }, { 1, 2, 1 }), floats("b", { 3, 4 }, { 1, 2, 1 }) }
+    local settings =
+      { attribute("q_num_heads", "i", 2), attribute("kv_num_heads", "i", 1), attribute("update_rule", "s", "linear") }
+    assert.same({ { { 3, 30 }, { 11, 110 } } }, apply("LinearAttention", { { { 1, 10 }, { 1, 10 } } }, rest, settings))
   end)
 
   it("has the new coefficients in HammingWindow", function()

@@ -62,6 +62,18 @@ describe("ty.onnx.save", function()
     assert.contains(select(2, pcall(fixed.run, fixed, { input = ids })), "must have length 2")
   end)
 
+  it("writes functions that check their values, without the checks", function()
+    local traced = ty.trace(ty.one_hot, ty.arange(2), 3)
+    assert.same({ { 0, 0, 1 }, { 1, 0, 0 } }, round_trip(traced):run({ input = 2 - 2 * ty.arange(2) }).output:totable())
+  end)
+
+  it("writes no floored remainder of floats, which ONNX lacks", function()
+    local x, y = ty.tensor { 5, -5, 5, -5, -6, 1 }, ty.tensor { 3, 3, -3, -3, 3, math.huge }
+    local loaded = round_trip(ty.trace(ty.remainder, x, y))
+    assert.same({ 2, 1, -1, -2, 0, 1 }, loaded:run({ input1 = x, input2 = y }).output:totable())
+    assert.same({ fmod = 1 }, core.graph_describe(loaded).nodes[1].attributes)
+  end)
+
   it("writes subgraphs", function()
     local function branch(op)
       return ty.graph.new({ outputs = { "r" } }):node(op, { "x" }, { "r" })

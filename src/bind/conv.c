@@ -41,6 +41,20 @@ static void read_padding(lua_State *L, int rank, int64_t *pads, ty_attr *attrs) 
   attrs[TY_WINDOW_PADS] = (ty_attr)TY_INTS(pads, 2 * rank);
 }
 
+/* ONNX Runtime takes no SAME with dilations. Without strides the pads follow from the weight alone. */
+static void spell_out_same(const ty_tensor *weight, int rank, int64_t *pads, ty_attr *attrs) {
+  const ty_attr *dilations = &attrs[TY_WINDOW_DILATIONS];
+  if (attrs[TY_WINDOW_AUTO_PAD].i != TY_PAD_SAME_UPPER || !dilations->given) return;
+  for (int i = 0; i < rank; i++) {
+    if (attrs[TY_WINDOW_STRIDES].given && attrs[TY_WINDOW_STRIDES].ints[i] != 1) return;
+    int64_t total = ty_dim_product((int64_t[]){dilations->ints[i], ty_max(weight->shape[2 + i] - 1, 0)}, 2);
+    pads[i] = total / 2;
+    pads[rank + i] = total - pads[i];
+  }
+  attrs[TY_WINDOW_AUTO_PAD] = (ty_attr){0};
+  attrs[TY_WINDOW_PADS] = (ty_attr)TY_INTS(pads, 2 * rank);
+}
+
 /* An input without the batch axis gives a result without it. */
 static int convolve(lua_State *L, int rank) {
   static const char *const keys[] = {"stride", "padding", "dilation", "groups", NULL};
@@ -62,6 +76,7 @@ static int convolve(lua_State *L, int rank) {
   if (!batched && x->rank != rank + 1)
     ty_lua_error(L, TY_E_SHAPE, "x must be [batch, channels, %s], with or without the batch, got %s", axes,
                  TY_SHAPE(x));
+  spell_out_same(weight, rank, pads, attrs);
 
   ty_tensor **result = ty_lua_new_tensor(L);
   ty_builder b = ty_eager(ty_lua_context(L));

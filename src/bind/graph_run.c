@@ -144,9 +144,14 @@ static int trace(lua_State *L) {
   return status == LUA_OK ? 1 : lua_error(L);
 }
 
+static int is_tracing(lua_State *L) {
+  lua_pushboolean(L, ty_lua_context(L)->watcher != NULL);
+  return 1;
+}
+
 void ty_lua_open_graph_run(lua_State *L) {
   static const ty_lua_function methods[] = {{"run", run}, {0}};
-  static const ty_lua_function private[] = {{"graph_check", check}, {0}};
+  static const ty_lua_function private[] = {{"graph_check", check}, {"is_tracing", is_tracing}, {0}};
   static const ty_lua_function inferring = {"shapes", infer}, tracing = {"trace", trace};
   ty_lua_set_graph_methods(L, methods);
   ty_lua_set_functions(L, TY_LUA_PRIVATE, private);

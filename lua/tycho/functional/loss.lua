@@ -109,7 +109,7 @@ function M.nll_loss(log_probabilities, targets, settings)
   local counted = targets:ne(check.setting("nll_loss", settings, "ignore_index", -100))
   local labels = ty.where(counted, targets, 0)
   local outside = labels:clamp(0, classes - 1):ne(labels)
-  if targets.device ~= "meta" and outside:any() then
+  if check.can_read(targets) and outside:any() then
     local position = outside:to("int64"):reshape({ -1 }):argmax(1):item()
     local id = labels:reshape({ -1 })[position + 1]
     local message = ("nll_loss: label %d at position %d is outside the classes (0 to %d)"):format(

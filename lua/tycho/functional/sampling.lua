@@ -16,7 +16,7 @@ local PERMUTATION_KEYS, MULTINOMIAL_KEYS = { "dtype", "device" }, { "replacement
 ---@param x tycho.Tensor
 ---@param valid tycho.Tensor
 local function check_elements(operation, what, expected, x, valid)
-  if x.device ~= "meta" and not valid:all() then
+  if check.can_read(x) and not valid:all() then
     local position = valid:argmin():item()
     local value = x:detach():flatten()[position + 1]
     local message = ("%s: %s must be %s, got %s at position %d"):format(operation, what, expected, value, position)

@@ -3,6 +3,7 @@
 local Range = require "tycho.onnx.opset"
 local codes = require "tycho.onnx.codes"
 local core = require "tycho.core"
+local portable = require "tycho.onnx.portable"
 local schema = require "tycho.onnx.schema"
 local walk = require "tycho.walk"
 local wire = require "tycho.onnx.wire"
@@ -96,7 +97,7 @@ function Export:graph(graph, default_name)
     node = {},
   }
   self:constants(description, proto)
-  for _, node in ipairs(description.nodes) do
+  for _, node in ipairs(portable.rewrite(graph, description.nodes)) do
     self.range:admit(node, node.opset or graph.opset)
     table.insert(proto.node, {
       op_type = node.op_type,

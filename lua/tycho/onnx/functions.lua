@@ -4,7 +4,6 @@
 local Source = require "tycho.onnx.source"
 local support = require "tycho.onnx.support"
 
-local FIRST_LATER_OPSET = 27
 local MAX_NODES = 1 << 20 -- that calls may add, since each level of calls can multiply them
 local MAX_DEPTH = 64 -- of calls in calls
 local NONE = {}
@@ -192,12 +191,12 @@ end
 ---@param nodes tycho.Proto[] to add to
 ---@return boolean whether it needed spelling out
 function Inliner:spell(node, nodes)
-  local later = require "tycho.onnx.later"
-  if not later.OPS[node.op_type] or node.opset < later.OPS[node.op_type].since or node.opset > support.LAST_OPSET then
+  local spell = require "tycho.onnx.spell"
+  if not spell.applies(node) then
     return false
   end
   self.calls = self.calls + 1
-  local parts = later.spell(node, ("%s#%d/"):format(node.op_type, self.calls))
+  local parts = spell.nodes(node, ("%s#%d/"):format(node.op_type, self.calls))
     or self.source:fail(
       "Malformed",
       "%s has inputs, outputs or attributes that %s does not take",
@@ -231,7 +230,7 @@ function Inliner:add(given, scope, nodes)
     end
     if func then
       self:expand(func, placed, scope.depth + 1, nodes)
-    elseif not (domain == "" and (placed.opset or 0) >= FIRST_LATER_OPSET and self:spell(placed, nodes)) then
+    elseif not (domain == "" and (placed.opset or 0) > support.OPSET and self:spell(placed, nodes)) then
       nodes[#nodes + 1] = placed
     end
   end

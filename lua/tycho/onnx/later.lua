@@ -3,12 +3,11 @@
 
 local codes = require "tycho.onnx.codes"
 
-local M = {}
-
 local END = math.maxinteger
 
----Adds a node and returns its output. An input is a name, or a list of integers, which becomes a constant.
----@alias tycho.Emit fun(op_type: string, inputs: (string|integer[])[], attributes?: table<string, any>): string
+---Adds a node and returns its output. An input is a name, or a list of integers, which becomes a constant. An
+---attribute that is a function is a subgraph, from the names of its inputs to those of its outputs.
+---@alias tycho.Emit fun(op_type: string, inputs: (string|integer[])[], attributes?: table<string, any>): string, ...
 
 ---@param op tycho.Emit
 ---@param value number
@@ -65,13 +64,14 @@ end
 ---@field since integer
 ---@field inputs integer at most
 ---@field required? integer inputs, if not all
+---@field states? boolean whether `attributes.states` tells it if the third output is wanted
 ---@field defaults table<string, any> every attribute
----@field spell fun(op: tycho.Emit, attributes: table<string, any>, ...: string?): string?, string? nil refuses
+---@field spell fun(op: tycho.Emit, attributes: table<string, any>, ...: string?): ... nil refuses
 
 ---@type table<string, tycho.Spelling>
-M.OPS = {}
+local OPS = {}
 
-M.OPS.Expm1 = {
+OPS.Expm1 = {
   since = 29,
   inputs = 1,
   defaults = {},
@@ -82,7 +82,7 @@ M.OPS.Expm1 = {
   end,
 }
 
-M.OPS.Log1p = {
+OPS.Log1p = {
   since = 29,
   inputs = 1,
   defaults = {},
@@ -95,7 +95,7 @@ M.OPS.Log1p = {
   end,
 }
 
-M.OPS.SwiGLU = {
+OPS.SwiGLU = {
   since = 28,
   inputs = 2,
   defaults = { alpha = 1.0 },
@@ -104,7 +104,7 @@ M.OPS.SwiGLU = {
   end,
 }
 
-M.OPS.GeGLU = {
+OPS.GeGLU = {
   since = 29,
   inputs = 2,
   defaults = { approximate = "none" },
@@ -113,7 +113,7 @@ M.OPS.GeGLU = {
   end,
 }
 
-M.OPS.Gemm = { -- whose first input may now have any rank
+OPS.Gemm = { -- whose first input may now have any rank
   since = 29,
   inputs = 3,
   required = 2,
@@ -125,7 +125,7 @@ M.OPS.Gemm = { -- whose first input may now have any rank
   end,
 }
 
-M.OPS.GroupedMatMul = { -- through every group, which takes less memory than a matrix for each row
+OPS.GroupedMatMul = { -- through every group, which takes less memory than a matrix for each row
   since = 29,
   inputs = 4,
   required = 3,
@@ -137,7 +137,7 @@ M.OPS.GroupedMatMul = { -- through every group, which takes less memory than a m
   end,
 }
 
-M.OPS.CausalConvWithState = {
+OPS.CausalConvWithState = {
   since = 27,
   inputs = 4,
   required = 2,
@@ -162,7 +162,7 @@ M.OPS.CausalConvWithState = {
   end,
 }
 
-M.OPS.HammingWindow = { -- whose coefficients changed
+OPS.HammingWindow = { -- whose coefficients changed
   since = 29,
   inputs = 1,
   defaults = { alpha = 0.54, beta = 0.46, periodic = 1, output_datatype = 1 },
@@ -178,66 +178,114 @@ M.OPS.HammingWindow = { -- whose coefficients changed
   end,
 }
 
----@param value any
----@return string the field of an AttributeProto that holds it
-local function field_for(value)
-  return ({ integer = "i", float = "f" })[math.type(value)] or type(value) == "table" and "ints" or "s"
+OPS.LogCumSumExp = {
+  since = 29,
+  inputs = 1,
+  defaults = { axis = 0 },
+  spell = function(op, attributes, input)
+    local x, axes = cast(op, input, "float64"), { attributes.axis }
+    local padded = op("Pad", { x, { 1, 0 }, number(op, -math.huge, x), axes }) -- so that the axis is never empty
+    local function body(sum, item)
+      local most = op("Max", { sum, item })
+      local rest = op("Exp", { op("Sub", { op("Min", { sum, item }), most }) })
+      local total = op("Where", { op("IsInf", { most }), most, op("Add", { most, OPS.Log1p.spell(op, {}, rest) }) })
+      return total, op("Identity", { total })
+    end
+    local first = op("Gather", { padded, op("Squeeze", { { 0 } }) }, attributes)
+    local _, sums = op(
+      "Scan",
+      { first, padded },
+      { body = body, num_scan_inputs = 1, scan_input_axes = axes, scan_output_axes = axes }
+    )
+    return op("CastLike", { op("Slice", { sums, { 1 }, { END }, axes }), input })
+  end,
+}
+
+local MAX_HEADS = 4096
+local UPDATE_RULES =
+  { linear = {}, gated = { decay = true }, delta = { beta = true }, gated_delta = { decay = true, beta = true } }
+
+---Repeats each of `heads` heads along an axis, so that there are `wanted`.
+---@param op tycho.Emit
+---@param x string
+---@param axis integer
+---@param heads integer
+---@param wanted integer
+---@return string
+local function shared(op, x, axis, heads, wanted)
+  local chosen = {}
+  for head = 1, wanted do
+    chosen[head] = (head - 1) // (wanted // heads)
+  end
+  return heads == wanted and x or op("Gather", { x, chosen }, { axis = axis })
 end
 
----@param node tycho.Proto
----@param defaults table<string, any>
----@return table<string, any>? nil if one is unknown or of another type
-local function read_attributes(node, defaults)
-  local values = {}
-  for name, default in pairs(defaults) do
-    values[name] = default
-  end
-  for _, attribute in ipairs(node.attribute) do
-    local value = defaults[attribute.name] and attribute[field_for(defaults[attribute.name])]
-    if not value then
+OPS.LinearAttention = {
+  since = 27,
+  inputs = 6,
+  required = 3,
+  states = true,
+  defaults = {
+    chunk_size = 64,
+    kv_num_heads = 0,
+    q_num_heads = 0,
+    scale = 0.0,
+    update_rule = "gated_delta",
+    v_num_heads = 0,
+  },
+  spell = function(op, attributes, query, key, value, past, decay, beta)
+    local rule, q_heads, k_heads = UPDATE_RULES[attributes.update_rule], attributes.q_num_heads, attributes.kv_num_heads
+    local v_heads = attributes.v_num_heads == 0 and k_heads or attributes.v_num_heads
+    local heads = math.max(q_heads, v_heads)
+    local divides = math.min(q_heads, k_heads, v_heads) == k_heads
+      and k_heads > 0
+      and heads <= MAX_HEADS
+      and heads % k_heads == 0
+    if not (divides and rule and (rule.decay or false) == (decay ~= nil) and (rule.beta or false) == (beta ~= nil)) then
       return nil
     end
-    values[attribute.name] = value
-  end
-  return values
-end
-
----The nodes of opset 26 that stand for a node, or nil if it does not suit its op.
----@param node tycho.Proto
----@param prefix string for new names
----@return tycho.Proto[]?
-function M.spell(node, prefix)
-  local spelling, nodes, inputs = M.OPS[node.op_type], {}, {}
-  ---@type tycho.Emit
-  local function op(op_type, operands, attributes)
-    local made = { op_type = op_type, domain = "", opset = 26, name = node.name, input = {}, attribute = {} }
-    for i, operand in ipairs(operands) do
-      made.input[i] = type(operand) == "table" and op("Constant", {}, { value_ints = operand }) or operand
+    -- Each becomes [batch, seq + 1, heads, features]. The added token of zeros leaves the state as it is.
+    local function split(x, shape)
+      return op("Reshape", { op("Pad", { cast(op, x, "float32"), { 0, 0, 0, 0, 1, 0 } }), shape })
     end
-    for name, value in pairs(attributes or {}) do
-      table.insert(made.attribute, { name = name, [field_for(value)] = value })
+    local q, k, v =
+      split(query, { 0, 0, q_heads, -1 }), split(key, { 0, 0, k_heads, -1 }), split(value, { 0, 0, v_heads, -1 })
+    local depth = op("Shape", { k }, { start = 3 })
+    q = attributes.scale ~= 0 and scaled(op, q, attributes.scale)
+      or op("Div", { q, op("Sqrt", { cast(op, depth, "float32") }) })
+    local shape = op(
+      "Concat",
+      { op("Shape", { v }, { ["end"] = 1 }), { v_heads }, depth, op("Shape", { v }, { start = 3 }) },
+      { axis = 0 }
+    )
+    local operands = {
+      past and cast(op, past, "float32") or op("ConstantOfShape", { shape }),
+      shared(op, q, 2, q_heads, heads),
+      shared(op, k, 2, k_heads, v_heads),
+      v,
+      decay and op("Exp", { split(decay, { 0, 0, v_heads, -1, 1 }) }) or v,
+      beta and split(beta, { 0, 0, -1, 1 }) or v,
+    }
+    local function body(state, q_t, k_t, v_t, kept, rate) -- the state is [batch, heads, key features, value features]
+      local function read(by, from)
+        return op("Einsum", { by, from }, { equation = "bhk,bhkv->bhv" })
+      end
+      state = decay and op("Mul", { state, kept }) or state
+      local update = beta and op("Mul", { rate, op("Sub", { v_t, read(k_t, state) }) }) or v_t
+      state = op("Add", { state, op("Einsum", { k_t, update }, { equation = "bhk,bhv->bhkv" }) })
+      return state,
+        read(q_t, shared(op, state, 1, v_heads, heads)),
+        attributes.states and op("Identity", { state }) or nil
     end
-    nodes[#nodes + 1], made.output = made, { prefix .. #nodes }
-    return made.output[1]
-  end
-
-  for i, name in ipairs(node.input) do
-    inputs[i] = name ~= "" and name or nil
-  end
-  local fits = #node.input <= spelling.inputs
-  for i = 1, spelling.required or spelling.inputs do
-    fits = fits and inputs[i] ~= nil
-  end
-  local attributes = fits and read_attributes(node, spelling.defaults)
-  local results = attributes and { spelling.spell(op, attributes, table.unpack(inputs, 1, spelling.inputs)) } or {}
-  for i, name in ipairs(node.output) do
-    if not results[i] then
-      return nil
+    local axes = { scan_input_axes = { 1, 1, 1, 1, 1 }, scan_output_axes = { 1, attributes.states and 1 or nil } }
+    axes.body, axes.num_scan_inputs = body, 5
+    local last, outputs, states = op("Scan", operands, axes)
+    local function trimmed(x, like)
+      return op("CastLike", { op("Slice", { x, { 0 }, { -1 }, { 1 } }), like })
     end
-    op("Identity", { results[i] })
-    nodes[#nodes].output[1] = name ~= "" and name or nodes[#nodes].output[1]
-  end
-  return nodes
-end
+    local joined = op("Reshape", { outputs, { 0, 0, -1 } })
+    return trimmed(joined, query), op("CastLike", { last, past or query }), states and trimmed(states, past or query)
+  end,
+}
 
-return M
+return OPS

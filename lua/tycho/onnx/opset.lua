@@ -7,15 +7,30 @@ local PREFERRED = 22 -- the first in which all the common ops take bfloat16
 
 ---What came later than PREFERRED to ops that are older: attributes, and inputs by their position.
 local ADDITIONS = {
-  Attention = { [7] = 24 },
+  Attention = { [7] = 24, left_window_size = 25, right_window_size = 25 },
   Cast = { round_mode = 24 },
   CastLike = { round_mode = 24 },
   DequantizeLinear = { output_dtype = 23 },
+  MeanVarianceNormalization = { epsilon = 29 },
   QuantizeLinear = { precision = 23 },
+  Range = { stash_type = 27 },
+  SpaceToDepth = { mode = 28 },
 }
 
 ---The IR version that came with an opset. Older opsets get 8, which every maintained runtime reads.
-local IR_VERSIONS = { [19] = 9, [20] = 9, [21] = 10, [22] = 10, [23] = 11, [24] = 12, [25] = 13, [26] = 13 }
+local IR_VERSIONS = {
+  [19] = 9,
+  [20] = 9,
+  [21] = 10,
+  [22] = 10,
+  [23] = 11,
+  [24] = 12,
+  [25] = 13,
+  [26] = 13,
+  [27] = 13,
+  [28] = 14,
+  [29] = 14,
+}
 
 ---The opsets that suit all the nodes seen so far.
 ---@class tycho.OpsetRange

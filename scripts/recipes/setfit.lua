@@ -25,7 +25,7 @@ local TABLE_EXTENSIONS = { csv = true, tsv = true, jsonl = true, ndjson = true }
 ---@param role "text"|"label"
 ---@param options table
 ---@param path string
----@return string
+---@return any key
 local function find_column(records, role, options, path)
   local asked, columns = options[role .. "_column"], {}
   for key in pairs(records[1]) do
@@ -210,7 +210,7 @@ function COMMANDS.predict.run(options, folder, ...)
   if options.out then
     local file <close>, problem = io.open(options.out, "wb")
     if not file or not file:write(table.concat(lines, "\r\n"), "\r\n") or not file:flush() then
-      options:refuse(problem or "could not write all of " .. options.out)
+      options:refuse(problem or ("could not write all of " .. options.out))
     end
   end
 end

@@ -152,7 +152,8 @@ function Bert:attend(x, block, packing, bias)
 end
 
 ---@param lists integer[][] token ids; none is empty
----@return tycho.Tensor hidden [batch, seq, width], integer[] mask
+---@return tycho.Tensor hidden [batch, seq, width]
+---@return integer[] mask
 function Bert:forward(lists)
   local packing = pack(lists, self.config, self.words.device)
   local count, room = #packing.ids, self.config.positions - self.config.first_position

@@ -171,7 +171,7 @@ local function max_length(source, config, asked)
 end
 
 ---@param name string
----@param settings? { device: string?, max_length: integer? }
+---@param settings table? `device` and `max_length`
 ---@return tycho.Encoder encoder, table stored all that its file of weights holds
 function M.open(name, settings)
   core.check_settings("encoder", settings, { "device", "max_length" })

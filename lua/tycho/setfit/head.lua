@@ -44,7 +44,8 @@ local function minimise(objective, x)
       break
     end
     local direction, rate = newton_direction(gradient, history), 2
-    local slope, moved, new_value, new_gradient = dot(gradient, direction), x, value, gradient
+    local slope = dot(gradient, direction)
+    local moved, new_value, new_gradient
     repeat
       rate = rate / 2
       moved = x - direction * rate

@@ -50,7 +50,7 @@ local function read_job(settings)
   for _, key in ipairs(keys) do
     job[key] = settings[key]
     if DEFAULTS[key] ~= nil then
-      job[key] = check.setting(OPERATION, settings, key, DEFAULTS[key])
+      job[key] = check.setting(OPERATION, settings, key --[[@as string]], DEFAULTS[key])
     end
   end
   job.seed, job.lr = check.integer(OPERATION, "seed", job.seed), check.positive(OPERATION, "lr", job.lr)
@@ -64,7 +64,8 @@ local function read_job(settings)
 end
 
 ---@param job tycho.SetFitJob
----@return tycho.Label[] distinct in the order in which they first come, integer[] classes of each example
+---@return tycho.Label[] distinct in the order in which they first come
+---@return integer[] classes of each example
 local function read_examples(job)
   local texts, labels = check.list(OPERATION, "texts", job.texts), check.list(OPERATION, "labels", job.labels)
   local function refuse(format, ...)
@@ -109,7 +110,7 @@ function setfit.train(settings)
     return nil, signal
   end
   local head = require("tycho.setfit.head").fit(encoder:encode(job.texts), classes, #labels)
-  return setmetatable({ encoder = encoder, head = head, labels = labels }, require "tycho.setfit.classifier")
+  return setmetatable({ encoder = encoder, head = head, labels = labels }, (require "tycho.setfit.classifier"))
 end
 
 ---@param folder string from `classifier:save`

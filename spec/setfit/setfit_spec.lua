@@ -112,9 +112,9 @@ end)
 describe("SetFit", function()
   for _, optimizer in ipairs { "adamw", "muon" } do
     it("pulls a class together with " .. optimizer, function()
-      local embeddings = train({ optimizer = optimizer, steps = 60 }).encoder:encode(TEXTS)
+      local embeddings = train({ optimizer = optimizer, steps = 200 }).encoder:encode(TEXTS)
       local cosines = ty.setfit.cosine_similarity_rows(embeddings, embeddings:roll(1, 1), 1e-9)
-      assert.is_true(cosines[2] > 0.8 and cosines[9] > 0.8 and cosines[4] < 0.4 and cosines[7] < 0.4)
+      assert.is_true(cosines[2] > 0.95 and cosines[9] > 0.95 and cosines[4] < 0.1 and cosines[7] < 0.1)
     end)
   end
 

@@ -87,7 +87,8 @@ static ty_status read_metadata(reader *r, const json_t *metadata) {
                         text_of(version));
   r->contents->tree = text_of(tree);
   r->checksum = text_of(checksum);
-  if (!text_of(version) || !r->contents->tree || !r->checksum)
+  const char *format = text_of(json_object_get(metadata, "format"));
+  if (!text_of(version) || !r->contents->tree || !r->checksum || !format || strcmp(format, "pt") != 0)
     return ty_file_fail(&r->file, TY_E_FILE_CORRUPT,
                         "the file is damaged: part of Tycho's metadata is missing");
   return TY_OK;

@@ -172,8 +172,9 @@ end
 
 ---@param name string
 ---@param settings table? `device` and `max_length`
----@return tycho.Encoder encoder, table stored all that its file of weights holds
-function M.open(name, settings)
+---@param stored table? what its file of weights holds, if that has been read
+---@return tycho.Encoder
+function M.load(name, settings, stored)
   core.check_settings("encoder", settings, { "device", "max_length" })
   local asked = settings and settings.max_length and check.size("encoder", "max_length", settings.max_length)
   local device = ty.zeros({ 0 }, { device = settings and settings.device }).device
@@ -186,7 +187,8 @@ function M.open(name, settings)
   own.files = read_files(source, names)
   own.files["vocab.txt"] = not own.files["tokenizer.json"] and read_files(source, { "vocab.txt" })["vocab.txt"] or nil
 
-  local self, stored = Encoder(), source:weights()
+  local self = Encoder()
+  stored = stored or source:weights()
   self.transformer = Bert(config, taker(source, config, stored, own.weights))
   self.width, self.max_length = config.width * #own.pooling.modes, max_length(source, config, asked)
   for _, unused in ipairs { "pooler.dense.weight", "pooler.dense.bias" } do -- Python looks for them
@@ -194,14 +196,7 @@ function M.open(name, settings)
   end
   assets[self] = own
   self:tokenize({ "" }, "encoder") -- refuses a limit that leaves no room for the special tokens
-  return ty.to(self, device):eval(), stored
-end
-
----@param name string
----@param settings table?
----@return tycho.Encoder
-function M.load(name, settings)
-  return (M.open(name, settings))
+  return ty.to(self, device):eval()
 end
 
 return M

@@ -113,7 +113,7 @@ function Classifier.load(folder, settings)
   if not file then
     refuse("NotFound", "is no folder with a saved classifier")
   end
-  local encoder, stored = encoders.open(folder, settings)
+  local stored = ty.load(folder .. "/model.safetensors")
   local own = type(stored.setfit) == "table" and stored.setfit or {}
   if own.version and own.version ~= FORMAT_VERSION then
     refuse(
@@ -122,7 +122,9 @@ function Classifier.load(folder, settings)
     )
   elseif type(own.labels) ~= "table" or not ty.is_tensor(own.weight) or not ty.is_tensor(own.bias) then
     refuse("Malformed", "holds an encoder, but no SetFit classifier")
-  elseif check.shape_text(own.weight.shape) ~= check.shape_text { #own.labels, encoder.width } then
+  end
+  local encoder = encoders.load(folder, settings, stored)
+  if check.shape_text(own.weight.shape) ~= check.shape_text { #own.labels, encoder.width } then
     refuse("Malformed", "has a head that does not fit its labels or its encoder")
   end
   return setmetatable(

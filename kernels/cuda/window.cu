@@ -128,6 +128,7 @@ template <class V> TY_DEVICE void max_pool_grad(const ty_pool_params &p) {
 }
 
 TY_DEVICE int taps_counted(const ty_sliding_axis &axis, int output, bool counts_padding) {
+  if (counts_padding && axis.dilation > 1) return axis.kernel; // even what overhangs: see ty_counted_end
   const int low = counts_padding ? -axis.before : 0, end = axis.in + (counts_padding ? axis.after : 0);
   const int start = output * axis.stride - axis.before;
   const int skipped = start < low ? (low - start - 1) / axis.dilation + 1 : 0;

@@ -16,7 +16,11 @@ describe("the op table on CUDA", function()
     if row.cpu_only then
       cuda.it(row.name .. " has no kernel, and does not fall back to the CPU", function()
         local t = trial.new(row, row.cases[1], (row.cases[1].dtypes or row.dtypes)[1], cuda.DEVICE)
-        assert.raises("EagerError.NoKernel", t.run, t, t:tensors "dense")
+        local _, err = pcall(t.run, t, t:tensors "dense")
+        while err.source do -- a composite wraps the error of its part
+          err = err.source
+        end
+        assert.same({ "NoKernel", cuda.DEVICE }, { err.kind, err.device })
       end)
     else
       cuda.it(row.name .. " gives its reference's values, and the CPU's gradients", function()

@@ -1,5 +1,3 @@
--- The simulator runs the portable kernels. On Hopper, unmasked heads of up to 64 elements take that chip's own.
-
 local check = require("spec.support.against_cpu").check
 local cuda = require "spec.support.cuda"
 local ty = require "tycho"
@@ -109,7 +107,7 @@ describe("attention on CUDA", function()
 
   cuda.it_on_gpu("agrees with the CPU at a real model's sizes", function()
     check_packed("bfloat16", 1, 1024, 4, 64)
-    check_packed("float16", 40, 200, 6, 32) -- more jobs than multiprocessors
+    check_packed("float16", 40, 200, 6, 32)
     check_case { heads = 4, key_heads = 1, queries = 500, keys = 777, dim = 64 }
     check_case { heads = 4, key_heads = 2, queries = 513, keys = 513, dim = 128, causal = true }
   end)

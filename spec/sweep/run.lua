@@ -1,7 +1,7 @@
 -- Calls every public function, and the methods of what they return, with mistaken arguments, and prints each call that
 -- raises anything but an error object, runs on without end, or fails after changing something.
 --
---   tycho run.lua REPOSITORY CALLS SEED [PATTERN]
+--   HF_HUB_OFFLINE=1 tycho run.lua REPOSITORY CALLS SEED [PATTERN]
 --
 -- Run it in an empty folder, since some calls write files. With SWEEP_LOG set it prints every call before making it.
 --
@@ -9,6 +9,8 @@
 -- arguments get past one check after another. The names of settings and methods are words from the docs.
 
 local ty = require "tycho"
+
+assert(os.getenv "HF_HUB_OFFLINE" == "1", "set HF_HUB_OFFLINE=1, or any string could be fetched as a model's name")
 
 local root, calls, seed, pattern = arg[1], tonumber(arg[2]), tonumber(arg[3]), arg[4] or ""
 local values = dofile(root .. "/spec/sweep/values.lua")

@@ -31,10 +31,17 @@ static void softmax(void *y, const void *x, int64_t n) {
   TY_EACH_VECTOR(at, left, n, ty_vput(y, at, ty_vget(y, at, left) * scale, left));
 }
 
-static double log_sum_exp(const void *x, int64_t n, double *greatest) {
+/* Where the greatest term, which is 1, has rounded the others away, they are summed again without it. */
+static double log_sum_exp(const void *row, int64_t n, double *greatest) {
+  const ty_real *x = row;
   ty_real shift = greatest_of(x, n);
   *greatest = shift;
-  return log((double)sum_exponentials(NULL, x, n, shift));
+  double sum = sum_exponentials(NULL, x, n, shift);
+  if (n == 0 || !(sum < 1 + 0x1p-10)) return log(sum);
+  int64_t top = 0;
+  while (top < n - 1 && x[top] != shift) top++;
+  return log1p((double)sum_exponentials(NULL, x, top, shift) +
+               sum_exponentials(NULL, x + top + 1, n - top - 1, shift));
 }
 
 /* Where one element has nearly all the weight, its term of 1 would swallow the others. */

@@ -13,12 +13,19 @@ static ty_tensor *sum_along(ty_builder *b, const ty_call *call, ty_tensor *t) {
   return ty_emit_reduce_axis(b, &ty_op_reduce_sum, t, call->attrs[0].i, true);
 }
 
+/* The greatest power is 1. The fractions are summed apart from it, or it would round them away. */
+static ty_tensor *log_of_sum(ty_builder *b, const ty_call *call, ty_tensor *powers) {
+  ty_tensor *whole = TY_EMIT(b, floor, powers),
+            *fractions = sum_along(b, call, TY_EMIT(b, sub, powers, whole));
+  return ty_emit_log1p(b, TY_EMIT(b, add, ty_emit_plus(b, sum_along(b, call, whole), -1), fractions));
+}
+
 static void softmax_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
   ty_tensor *x = widened(b, call->inputs[0]);
   x = TY_EMIT(b, sub, x, ty_emit_reduce_axis(b, &ty_op_reduce_max, x, call->attrs[0].i, true));
-  ty_tensor *powers = TY_EMIT(b, exp, x), *total = sum_along(b, call, powers);
-  ty_tensor *y = call->op == &ty_op_softmax ? TY_EMIT(b, div, powers, total)
-                                            : TY_EMIT(b, sub, x, TY_EMIT(b, log, total));
+  ty_tensor *powers = TY_EMIT(b, exp, x);
+  ty_tensor *y = call->op == &ty_op_softmax ? TY_EMIT(b, div, powers, sum_along(b, call, powers))
+                                            : TY_EMIT(b, sub, x, log_of_sum(b, call, powers));
   outputs[0] = ty_emit_cast(b, y, call->inputs[0]->dtype);
 }
 

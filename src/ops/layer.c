@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 ty_status ty_expect_rank(const ty_call *call, int input, int least, int most, const char *axes) {
   const ty_tensor *t = ty_input(call, input);
@@ -31,6 +32,15 @@ ty_status ty_expect_dtype_attr(const ty_call *call, int index, ty_dtypes allowed
   if (!attr->given || (ty_dtype_exists(attr->i) && ty_dtype_in((ty_dtype)attr->i, allowed))) return TY_OK;
   return ty_fail(call->ctx, TY_E_DTYPE, "%s is %" PRId64 ", which is not the code of a dtype that it takes",
                  call->op->attrs[index].name, attr->i);
+}
+
+ty_call ty_as_conv(const ty_call *call, ty_attr attrs[TY_CONV_GROUP + 1]) {
+  for (int i = 0; i <= TY_CONV_GROUP; i++) {
+    attrs[i] = ty_op_conv.attrs[i].preset;
+    for (int own = 0; own < call->n_attrs; own++)
+      if (strcmp(call->op->attrs[own].name, ty_op_conv.attrs[i].name) == 0) attrs[i] = call->attrs[own];
+  }
+  return (ty_call){call->ctx, &ty_op_conv, call->inputs, 2, attrs, TY_CONV_GROUP + 1};
 }
 
 ty_tensor *ty_emit_table(ty_builder *b, ty_dtype dtype, const int64_t *shape, int rank) {

@@ -2,6 +2,7 @@
 #ifndef TY_OPS_LAYER_H
 #define TY_OPS_LAYER_H
 
+#include "ops/conv.h"
 #include "ops/formulas.h"
 #include "ops/rules.h"
 
@@ -31,6 +32,10 @@ ty_status ty_expect_float_attr(const ty_call *call, int index, double least);
 
 /* Refuses an attribute that is not the code of one of these dtypes. One that is not given passes. */
 ty_status ty_expect_dtype_attr(const ty_call *call, int index, ty_dtypes allowed);
+
+/* The call as one of Conv, for its shape rule and the readers of windows. `attrs` is filled with the call's
+ * attributes of the same names. */
+ty_call ty_as_conv(const ty_call *call, ty_attr attrs[TY_CONV_GROUP + 1]);
 
 /* A dense tensor on the CPU, for the caller to fill. */
 ty_tensor *ty_emit_table(ty_builder *b, ty_dtype dtype, const int64_t *shape, int rank);

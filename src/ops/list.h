@@ -98,6 +98,16 @@
   X(resize) X(resize_10) X(upsample) X(upsample_7) \
   /* recurrent.c */ \
   X(rnn) X(gru) X(lstm) \
+  /* spread.c */ \
+  X(conv_transpose) X(col2im) X(max_unpool) \
+  /* sampling.c */ \
+  X(grid_sample) X(grid_sample_16) X(affine_grid) X(deform_conv) \
+  /* regions.c */ \
+  X(roi_align) X(roi_align_10) X(roi_align_grad) X(max_roi_pool) X(max_roi_pool_grad) X(non_max_suppression) \
+  /* quantize.c */ \
+  X(quantize_linear) X(dequantize_linear) X(dynamic_quantize_linear) \
+  /* quantized_products.c */ \
+  X(mat_mul_integer) X(conv_integer) X(q_linear_mat_mul) X(q_linear_conv) \
   /* orthogonalize.c */ \
   X(orthogonalize) \
   /* optimizer.c */ \

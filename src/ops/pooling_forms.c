@@ -1,6 +1,4 @@
-/* Pooling over whole planes, pooling by a norm, and the reverse of MaxPool. */
-#include <inttypes.h>
-
+/* Pooling over whole planes, and pooling by a norm. */
 #include "ops/layer.h"
 #include "ops/pooling.h"
 

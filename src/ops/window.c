@@ -5,7 +5,7 @@
 
 const char *const ty_auto_pad_names[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
 
-static ty_status check_list(const ty_call *call, int index, int count, int64_t least) {
+ty_status ty_window_check_list(const ty_call *call, int index, int count, int64_t least) {
   const ty_attr *attr = &call->attrs[index];
   const char *name = call->op->attrs[index].name;
   if (!attr->given) return TY_OK;
@@ -47,10 +47,10 @@ ty_status ty_window_read(const ty_call *call, const int64_t *shape, int rank, co
   if (n < 1 || n > TY_WINDOW_AXES)
     return ty_fail(call->ctx, TY_E_SHAPE, "the input must be [batch, channels] and 1 to %d more axes, got %s",
                    TY_WINDOW_AXES, ty_format_shape(shape, rank).text);
-  TY_TRY(check_list(call, TY_WINDOW_KERNEL, n, 1));
-  TY_TRY(check_list(call, TY_WINDOW_STRIDES, n, 1));
-  TY_TRY(check_list(call, TY_WINDOW_DILATIONS, n, 1));
-  TY_TRY(check_list(call, TY_WINDOW_PADS, 2 * n, 0));
+  TY_TRY(ty_window_check_list(call, TY_WINDOW_KERNEL, n, 1));
+  TY_TRY(ty_window_check_list(call, TY_WINDOW_STRIDES, n, 1));
+  TY_TRY(ty_window_check_list(call, TY_WINDOW_DILATIONS, n, 1));
+  TY_TRY(ty_window_check_list(call, TY_WINDOW_PADS, 2 * n, 0));
   int64_t mode = call->attrs[TY_WINDOW_AUTO_PAD].i;
   if (mode != TY_PAD_NOTSET && call->attrs[TY_WINDOW_PADS].given)
     return ty_fail(call->ctx, TY_E_VALUE, "pads and auto_pad cannot both be given");

@@ -44,6 +44,9 @@ typedef struct ty_window {
 ty_status ty_window_read(const ty_call *call, const int64_t *shape, int rank, const int64_t *kernel,
                          bool round_up, ty_window *window);
 
+/* Refuses a list attribute unless it has `count` items from `least` to INT32_MAX, or is not given. */
+ty_status ty_window_check_list(const ty_call *call, int index, int count, int64_t least);
+
 /* The inputs from a window's first tap to its last. */
 static inline int64_t ty_window_span(const ty_window_axis *axis) {
   return (axis->kernel - 1) * axis->dilation + 1;

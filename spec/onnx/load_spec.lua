@@ -49,6 +49,15 @@ describe("ty.onnx.load", function()
     assert.close({ 2, 4 }, graph:run({ x = x, b = x }).y)
   end)
 
+  it("infers shapes from an initializer that is also an input, as in old files", function()
+    local graph = proto.load {
+      inputs = { port("x", proto.FLOAT, { 6 }), port("shape", proto.INT64, { 2 }) },
+      initializers = { ints("shape", { 2, 3 }) },
+      nodes = { node("Reshape", { "x", "shape" }, { "y" }) },
+    }
+    assert.same({ 2, 3 }, graph:shapes().y.shape)
+  end)
+
   it("holds inputs to their declared names, dtypes and shapes", function()
     local graph =
       proto.load { inputs = { port("x", proto.FLOAT, { "n", 2 }) }, nodes = { node("Neg", { "x" }, { "y" }) } }

@@ -83,7 +83,13 @@ end
 ---@param graph tycho.Graph
 ---@return table<string, { dtype: string, shape: (integer|string)[] }>
 function dimensions.infer(graph)
-  local ports = core.graph_describe(graph).inputs
+  local ports, optional = {}, {}
+  for _, name in ipairs(graph.optional_inputs) do
+    optional[name] = true -- its default counts, which may be a shape
+  end
+  for _, port in ipairs(core.graph_describe(graph).inputs) do
+    ports[#ports + 1] = not optional[port.name] and port or nil
+  end
   local names, trials = dimensions.names(ports), { {}, {} }
   for i, name in ipairs(names) do
     trials[1][name], trials[2][name] = 32 * (i + 1), 32 * (i + 2)

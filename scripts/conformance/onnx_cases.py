@@ -14,9 +14,6 @@ from onnx import TensorProto, numpy_helper
 LAST_OPSET = 26  # that Tycho implements
 PLAIN_TYPES = {*range(1, 8), *range(9, 14), TensorProto.BFLOAT16}
 
-# The evaluator's mean counts taps that hang past the padding. ONNX Runtime's and PyTorch's do not.
-ASK_THE_RUNTIME = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-
 
 class Case(TypedDict):
     name: str
@@ -67,20 +64,12 @@ def arrays(case: Path, role: str) -> list[Any]:
     return [numpy_helper.to_array(onnx.load_tensor(folder / f"{role}_{i}.pb")) for i in range(count)]
 
 
-def second_opinion(case: Path) -> list[Any]:
-    """The outputs of ONNX's own evaluator, or for ASK_THE_RUNTIME those of ONNX Runtime."""
-    import onnx_models
+def dispute(case: Path, copy: Path) -> bool:
+    """Whether ONNX's own evaluator fails the case. If so, writes a copy that expects the evaluator's outputs."""
     from onnx.reference import ReferenceEvaluator
 
-    path = case / "model.onnx"
-    names = (port.name for port in onnx.load(path).graph.input)
-    peer = onnx_models.session(path) if case.name in ASK_THE_RUNTIME else ReferenceEvaluator(str(path))
-    return peer.run(None, dict(zip(names, arrays(case, "input"), strict=True)))
-
-
-def dispute(case: Path, copy: Path) -> bool:
-    """Whether the second opinion is not what the case expects. If so, writes a copy that expects that."""
-    outputs = second_opinion(case)
+    evaluator = ReferenceEvaluator(str(case / "model.onnx"))
+    outputs = evaluator.run(None, dict(zip(evaluator.input_names, arrays(case, "input"), strict=True)))
     tolerances = json.loads((case / "data.json").read_text())
     pairs = zip(outputs, arrays(case, "output"), strict=True)
     if all(np.allclose(got, expected, equal_nan=True, **tolerances) for got, expected in pairs):

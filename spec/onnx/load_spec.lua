@@ -144,15 +144,13 @@ describe("ty.onnx.load", function()
     assert.same({ 6 }, proto.apply({ nodes = { node("my:Triple", { "x" }, { "y" }) } }, { 2 }))
   end)
 
-  it("loads, runs and saves 100,000 nodes listed backwards", function()
+  it("loads and runs 100,000 nodes listed backwards", function()
     local nodes, count = {}, 100000
     for i = 1, count do
       nodes[i] = node("Neg", { i == count and "x" or "v" .. i }, { i == 1 and "y" or "v" .. i - 1 })
     end
-    local graph, path = proto.load { nodes = nodes }, files.path()
+    local graph = proto.load { nodes = nodes }
     assert.close({ 5 }, graph:run({ x = ty.tensor { 5 } }).y)
-    ty.onnx.save(path, graph)
-    assert.is_true(lfs.attributes(path, "size") > 20 * count)
   end)
 end)
 

@@ -34,7 +34,7 @@ def verdicts(folder: Path, names: list[str]) -> dict[str, tuple[str, str]]:
 
 
 def reconsider(case: Path, scratch: Path) -> str:
-    """The verdict on a case whose outputs differ. It is "disputed" if a peer fails it with the same outputs."""
+    """The verdict on a case whose outputs differ. It is "disputed" if ONNX's evaluator gives the same."""
     copy = scratch / case.name
     if case.name in MARGINAL:
         doubled = {key: 2 * value for key, value in json.loads((case / "data.json").read_text()).items()}

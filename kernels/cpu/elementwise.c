@@ -39,6 +39,18 @@ static float floored_remainder(float a, float b) {
 
 TY_INLINE ty_vf saturated(ty_vf a) { return ty_vsmaller(ty_vlarger(a, ty_vsplat(0)), ty_vsplat(1)); }
 
+/* The last term restores what rounding took from the logarithm's argument. */
+TY_INLINE ty_vf softplus(ty_vf a) {
+  ty_vf small = ty_vexp(-ty_vabs(a)), sum = 1.0f + small;
+  return ty_vrelu(a) + (ty_vlog(sum) + (small - (sum - 1.0f)) / sum);
+}
+
+/* tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). From 20 on it rounds to 1. */
+TY_INLINE ty_vf mish(ty_vf a) {
+  ty_vf e = ty_vexp(ty_vsmaller(a, ty_vsplat(20))), n = e * (e + 2.0f);
+  return a * (n / (n + 2.0f));
+}
+
 MAP(neg, 1, -a)
 MAP(abs, 1, ty_vabs(a))
 MAP(sign, 1, ty_vselect(ty_vis_nan(a), a, truth(a > 0.0f) - truth(a < 0.0f)))
@@ -63,6 +75,9 @@ MAP(silu_grad, 2, (a * ty_vsilu_slope(b)))
 MAP(leaky_relu, 2, ty_vselect(a > 0.0f, a, (a * b)))
 MAP(hard_sigmoid, 3, saturated((a * b) + c))
 MAP(hard_swish, 1, (a * saturated(a * (1.0f / 6) + 0.5f)))
+MAP(elu, 2, ty_vselect(a > 0.0f, a, (b * ty_vtanh(a * 0.5f) * (ty_vexp(a) + 1.0f))))
+MAP(softplus, 1, softplus(a))
+MAP(mish, 1, mish(a))
 MAP(relu_grad, 2, ty_vkeep(b > 0.0f, a))
 MAP(gelu_grad, 2, (a * ty_vgelu_slope(b)))
 MAP(gelu_tanh_grad, 2, (a * ty_vgelu_tanh_slope(b)))

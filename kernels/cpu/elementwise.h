@@ -24,7 +24,7 @@ typedef void ty_map(void *out, const void *const *in, int64_t n);
   X(floor) X(ceil) X(round) X(exp) X(log) X(sqrt) X(reciprocal) X(sin) X(cos) X(erf) X(tanh) X(sigmoid) \
   X(gelu) X(gelu_tanh) X(gelu_grad) X(gelu_tanh_grad) X(is_nan) X(is_inf) X(is_positive_inf) \
   X(is_negative_inf) X(never) X(square) X(cube) X(root) X(inverse_root) X(silu) X(silu_grad) \
-  X(leaky_relu) X(hard_sigmoid) X(hard_swish)
+  X(leaky_relu) X(hard_sigmoid) X(hard_swish) X(elu) X(softplus) X(mish)
 /* clang-format on */
 
 #define TY_MAP_ID(name) ty_map_##name,

@@ -13,7 +13,7 @@ local function is_near(expected, actual)
   assert.close(expected, actual, { relative = 1e-6 })
 end
 
-describe("composites", function()
+describe("the rarer ops", function()
   it("keep the digits of results near 0", function()
     local tiny = ty.tensor { -1e-12 }
     is_near({ -1e-12 }, ty.op("Elu", { tiny }))

@@ -16,6 +16,7 @@ static double floored_remainder(double a, double b) {
 
 static double root(double a) { return sqrt(a == -INFINITY ? -a : a + 0.0); }
 static double saturated(double a) { return smaller(larger(a, 0), 1); }
+static double softplus(double x) { return larger(x, 0) + log1p(exp(-fabs(x))); }
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 static double normal_cdf(double x) { return 0.5 * erfc(-x * M_SQRT1_2); }
 static double normal_density(double x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
@@ -49,6 +50,9 @@ MAP(silu_grad, 2, (a * sigmoid(b) * (1 + b * sigmoid(-b))))
 MAP(leaky_relu, 2, a > 0 ? a : a * b)
 MAP(hard_sigmoid, 3, saturated((a * b) + c))
 MAP(hard_swish, 1, (a * saturated(a / 6 + 0.5)))
+MAP(elu, 2, a > 0 ? a : b * expm1(a))
+MAP(softplus, 1, softplus(a))
+MAP(mish, 1, (a * tanh(softplus(a))))
 MAP(gelu, 1, (a * normal_cdf(a)))
 MAP(gelu_tanh, 1, (a * sigmoid(gelu_argument(a))))
 MAP(gelu_grad, 2, (a * (normal_cdf(b) + b * normal_density(b))))

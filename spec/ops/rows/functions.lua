@@ -70,12 +70,12 @@ add("ThresholdedRelu", function(v, attrs) return v > (attrs.alpha or 1) and v or
 add("HardSigmoid", function(v, attrs) return saturated(v * (attrs.alpha or 0.2) + (attrs.beta or 0.5)) end,
   { variants = { {}, { alpha = 0.5, beta = 0.25 } }, vectors = true })
 add("HardSwish", function(v) return v * saturated(v / 6 + 0.5) end, { range = { low = -5, high = 5 }, vectors = true })
-add("Elu", function(v, attrs) return elu(v, attrs.alpha or 1) end, alphas())
+add("Elu", function(v, attrs) return elu(v, attrs.alpha or 1) end, alphas { vectors = true })
 add("Selu", function(v, attrs) return 1.0507009873554805 * elu(v, attrs.alpha or 1.6732632423543772) end, alphas())
 add("Celu", function(v, attrs) return (attrs.alpha or 1) * elu(v / (attrs.alpha or 1), 1) end, alphas())
-add("Softplus", softplus)
+add("Softplus", softplus, { vectors = true })
 add("Softsign", function(v) return v / (1 + math.abs(v)) end)
-add("Mish", function(v) return v / (1 + 2 / (exp(v) * (exp(v) + 2))) end)
+add("Mish", function(v) return v / (1 + 2 / (exp(v) * (exp(v) + 2))) end, { vectors = true })
 -- stylua: ignore end
 
 add("Shrink", function(v, attrs)

@@ -1,5 +1,6 @@
 /* Fourier transforms. The last axis of a signal holds a real value, or a real and an imaginary part. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "ops/formulas.h"
 #include "ops/rules.h"
@@ -9,6 +10,24 @@ static ty_status fourier_shape(const ty_call *call, ty_spec *outputs) {
   ty_spec_of(x, outputs);
   if (x->rank >= 2 && x->shape[x->rank - 1] == 2) return TY_OK;
   return ty_fail(call->ctx, TY_E_SHAPE, "expected [..., length, 2], got %s", TY_SHAPE(x));
+}
+
+/* Two products with matrices of length^2 elements, where there is no kernel. */
+static void fourier_composite(ty_builder *b, const ty_call *call, ty_tensor **outputs) {
+  ty_tensor *x = outputs[0] = call->inputs[0];
+  if (x->numel == 0) return;
+  int64_t n = x->shape[x->rank - 2];
+  ty_tensor *steps =
+      TY_EMIT(b, mul, ty_emit_count(b, x->device, n), ty_emit_count_along(b, x->device, n, 0, 2));
+  steps = ty_emit_cast(b, TY_EMIT(b, mod, steps, ty_emit_index(b, x->device, n)), TY_FLOAT64);
+  ty_tensor *angles = ty_emit_scale(b, steps, (call->attrs[0].i ? 2 : -2) * M_PI / (double)n);
+  ty_tensor *wide = ty_emit_cast(b, x, TY_FLOAT64),
+            *minus_imaginary = TY_EMIT(b, neg, ty_emit_narrow(b, wide, -1, 1, 1));
+  ty_tensor *times_i =
+      TY_EMIT_WITH(b, concat, TY_ATTRS(TY_INT(-1)), minus_imaginary, ty_emit_narrow(b, wide, -1, 0, 1));
+  ty_tensor *y = TY_EMIT(b, add, TY_EMIT(b, mat_mul, TY_EMIT(b, cos, angles), wide),
+                         TY_EMIT(b, mat_mul, TY_EMIT(b, sin, angles), times_i));
+  outputs[0] = ty_emit_cast(b, y, x->dtype);
 }
 
 static void fourier_gradient(ty_builder *b, const ty_backward *back) {
@@ -21,7 +40,7 @@ static const ty_attr_rule fourier_attrs[] = {{"inverse", TY_ATTR_INT, TY_INT(0)}
 TY_OWN_OP(fourier, "Fourier",
           .doc = "The discrete transform of complex [..., length, 2], unscaled in both directions.",
           .inputs = {{"X", TY_FLOATS}}, .n_outputs = 1, TY_ATTR_RULES(fourier_attrs), .shape = fourier_shape,
-          .gradient = fourier_gradient);
+          .composite = fourier_composite, .gradient = fourier_gradient);
 
 /* ---- DFT ---- */
 

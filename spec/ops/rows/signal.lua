@@ -119,10 +119,10 @@ local MATRICES = {
   { x { 2, 0, 0 } },
 }
 
-local function on_cpu(op, reference, cases, fields)
+local function row_of(op, reference, cases, fields)
   fields = fields or {}
   fields.op, fields.dtypes, fields.reference, fields.cases = op, fields.dtypes or dtypes.FLOATS, reference, cases
-  fields.accumulates, fields.cpu_only = true, true
+  fields.accumulates = true
   return fields
 end
 
@@ -195,7 +195,7 @@ end
 local WEIGHTS, EDGES = { 0.5, 2, 3, 4 }, { host(20, "float32"), host(4000, "float64") }
 
 return {
-  on_cpu("Fourier", fourier, {
+  row_of("Fourier", fourier, {
     { x { 2, 4, 2 } },
     { x { 7, 2 }, attrs = { inverse = 1 } },
     { x { 1, 2 } },
@@ -203,7 +203,7 @@ return {
     { x { 101, 2 }, dtypes = { "float64" } },
     { x { 128, 2 }, dtypes = { "float64" } },
   }, { domain = "tycho" }),
-  on_cpu("DFT", dft, {
+  row_of("DFT", dft, {
     { x { 2, 3, 2 } },
     { x { 3, 2, 1 }, host(5), host(0), attrs = { onesided = 1 } },
     { x { 5, 2 }, host(4, "int32"), attrs = { inverse = 1 } },
@@ -211,22 +211,22 @@ return {
     { x { 4, 2 }, host(5), attrs = { inverse = 1, onesided = 1 } },
     { x { 0, 3, 1 } },
   }),
-  on_cpu("DFT", old_dft, { { x { 1, 3, 2, 1 } }, { x { 2, 0, 2 }, host(3), attrs = { axis = 0 } } }, { opset = 19 }),
-  on_cpu("STFT", stft, {
+  row_of("DFT", old_dft, { { x { 1, 3, 2, 1 } }, { x { 2, 0, 2 }, host(3), attrs = { axis = 0 } } }, { opset = 19 }),
+  row_of("STFT", stft, {
     { x { 2, 7, 1 }, host(2), x { 4 } },
     { x { 1, 5, 2 }, host(1), false, host(3), attrs = { onesided = 0 } },
     { x { 0, 4, 1 }, host(1) },
   }),
-  on_cpu("Det", det, MATRICES),
-  on_cpu("Cofactors", cofactors, MATRICES, { domain = "tycho", differentiable = false }),
-  on_cpu("TfIdfVectorizer", function(...)
+  row_of("Det", det, MATRICES, { cpu_only = true }),
+  row_of("Cofactors", cofactors, MATRICES, { domain = "tycho", differentiable = false, cpu_only = true }),
+  row_of("TfIdfVectorizer", function(...)
     return array.as("float32", tf_idf(...))
   end, {
     { TOKENS, attrs = ngrams("TF", 1, 0) },
     { TOKENS, attrs = ngrams("TFIDF", 2, 3, WEIGHTS) },
     { values { 1, 1, 5, 2 }, attrs = ngrams("IDF", 1, 1, WEIGHTS) },
     { x { 2, 0 }, attrs = ngrams("TF", 1, 0) },
-  }, { dtypes = { "int32", "int64" } }),
+  }, { dtypes = { "int32", "int64" }, cpu_only = true }),
   window("HannWindow", function(t)
     return math.sin(t / 2) ^ 2
   end),

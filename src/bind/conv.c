@@ -1,6 +1,6 @@
 /* ty.conv1d and ty.conv2d. */
 #include "ops/conv.h"
-#include "bind/bind.h"
+#include "bind/operand.h"
 
 enum { X = 1, WEIGHT, BIAS, SETTINGS };
 
@@ -81,7 +81,9 @@ static int convolve(lua_State *L, int rank) {
   ty_tensor **result = ty_lua_new_tensor(L);
   ty_builder b = ty_eager(ty_lua_context(L));
   if (!batched) x = ty_emit_unsqueeze(&b, x, 0);
-  ty_tensor *y = ty_emit(&b, &ty_op_conv, attrs, TY_COUNT(attrs), TY_TENSORS(x, weight, bias));
+  ty_tensor *inputs[] = {x, weight, bias};
+  ty_emit_promoted(&b, &ty_op_conv, inputs, TY_COUNT(inputs));
+  ty_tensor *y = ty_emit(&b, &ty_op_conv, attrs, TY_COUNT(attrs), inputs, TY_COUNT(inputs));
   return ty_lua_finish(L, result, &b, batched ? y : ty_emit_squeeze(&b, y, 0));
 }
 

@@ -1,6 +1,7 @@
 /* Layers as functions, each over one fused op. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "bind/operand.h"
 #include "ops/params.h"
@@ -85,6 +86,19 @@ static int attention(lua_State *L) {
   return ty_lua_finish(L, place, &b, ty_emit_swap_axes(&b, result, 1, 2));
 }
 
+/* The op saw the targets in one row, and the message should index them as the caller would. */
+static void relocate_bad_label(ty_context *ctx, const ty_tensor *targets, int64_t classes) {
+  const ty_error *error = ty_last_error(ctx);
+  if (!ty_on_cpu(targets) || !ty_kind_equal(error->kind, TY_E_OUT_OF_VOCABULARY)) return;
+  for (int i = 0; i < error->n_fields; i++) {
+    if (strcmp(error->fields[i].name, "position") != 0) continue;
+    int64_t position = error->fields[i].i;
+    (void)ty_fail_vocabulary(ctx, "cross_entropy", "label", targets, ty_value_at(targets, position).i,
+                             position, classes);
+    return;
+  }
+}
+
 static int cross_entropy(lua_State *L) {
   ty_lua_take(L, 3);
   ty_tensor *logits = ty_lua_tensor(L, 1, "the logits"), *targets = read_ids(L, 2, "the targets"),
@@ -108,6 +122,7 @@ static int cross_entropy(lua_State *L) {
     labels = ty_emit_reshape(&b, labels, &targets->numel, 1);
   }
   ty_tensor *loss = ty_emit(&b, &ty_op_cross_entropy, attrs, 2, TY_TENSORS(rows, labels));
+  if (!loss) relocate_bad_label(b.ctx, targets, logits->shape[logits->rank - 1]);
   if (reduction == TY_LOSS_NONE && targets->rank != 1)
     loss = ty_emit_reshape(&b, loss, targets->shape, targets->rank);
   return ty_lua_finish(L, place, &b, b.ctx->modes.autocast ? loss : ty_emit_cast(&b, loss, logits->dtype));

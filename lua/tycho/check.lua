@@ -369,6 +369,22 @@ function check.arguments(operation, fn)
   end
 end
 
+local Draws = {}
+
+---@param state table
+---@param err any
+function Draws.__close(state, err)
+  if err ~= nil then
+    core.public.set_random_state(setmetatable(state, nil))
+  end
+end
+
+---For a `<close>` variable: an error in its scope takes back the random numbers that were drawn there.
+---@return table
+function check.draws()
+  return setmetatable(core.public.random_state(), Draws)
+end
+
 ---Makes each method of a class refuse another `self`, which is what a dot in place of the colon gives it.
 ---@param class table the metatable of its objects
 ---@param noun string such as "a sampler"

@@ -67,3 +67,26 @@ describe("sampling", function()
     assert.same(before, ty.random_state())
   end)
 end)
+
+describe("a draw that runs out of memory", function()
+  it("leaves the random state alone", function()
+    local weights, refusals = ty.ones { 1 << 14 }, 0
+    finally(function()
+      ty.set_memory_limit(nil)
+    end)
+    local calls = { { ty.randperm, 1 << 14 }, { ty.bernoulli, weights }, { ty.multinomial, weights, 2 } }
+    calls[4] = { ty.nn.Linear, 128, 128 }
+    for _, call in ipairs(calls) do
+      local before = ty.random_state()
+      for limit = 1, math.maxinteger, 1 << 15 do
+        ty.set_memory_limit(limit)
+        if pcall(table.unpack(call)) then
+          break
+        end
+        refusals = refusals + 1
+        assert.same(before, ty.random_state())
+      end
+    end
+    assert.is_true(refusals >= 16)
+  end)
+end)

@@ -12,7 +12,7 @@ describe("every public function, method and op", function()
     local program, script = path.abspath(child.build .. "/tycho"), root .. "/spec/sweep/run.lua"
     local folder = files.folder()
     local offline = { HF_HUB_OFFLINE = 1, HF_HUB_CACHE = folder }
-    local result = child.run({ "env", "-C", folder, program, script, root, 40, 1 }, { env = offline })
+    local result = child.run({ "env", "-C", folder, program, script, root, 30, 1 }, { env = offline })
     assert.equal(0, result.status, result.stderr)
     assert.is_nil(result.stdout:match "wrong: [^\n]*")
     local functions, satisfied = result.stdout:match "calls of (%d+) functions, of which (%d+) accepted some"

@@ -29,6 +29,7 @@ end
 ---@return tycho.Tensor
 function M.bernoulli(p)
   check_elements("bernoulli", "a probability", "from 0 to 1", p, check.floats("bernoulli", "p", p):ge(0) & p:le(1))
+  local _ <close> = check.draws()
   return ty.rand(p.shape, { dtype = "float64", device = p.device }):lt(p):to(p.dtype)
 end
 
@@ -44,6 +45,7 @@ function M.randperm(n, options)
   if ty.tensor(last, { dtype = "int64" }):to(dtype):to("int64"):item() ~= last then
     check.refuse("InvalidValue", "randperm", "n", "small enough for " .. dtype, n)
   end
+  local _ <close> = check.draws()
   return ty.rand({ n }, { dtype = "float64", device = device }):argsort():to(dtype)
 end
 
@@ -85,6 +87,7 @@ function M.multinomial(weights, count, settings)
 
   weights = weights / weights:max(-1, { keepdim = true })
   local options = { dtype = "float64", device = weights.device }
+  local _ <close> = check.draws()
   if not again then -- each class arrives after an exponential wait, at the rate of its weight
     return (select(2, (weights / -ty.rand(shape, options):log()):topk(count)))
   end

@@ -16,20 +16,11 @@ local function wide(t)
   return { dtype = t.dtype == "float64" and "float64" or "float32", device = t.device }
 end
 
----Fills `t` with what `draw` returns. A failure takes the draws back.
 ---@param t tycho.Tensor
----@param draw fun(): tycho.Tensor
+---@param values tycho.Tensor
 ---@return tycho.Tensor t
-local function fill(t, draw)
-  local _ <close> = ty.no_grad()
-  local state = ty.random_state()
-  local ok, err = pcall(function()
-    t:copy_(draw())
-  end)
-  if not ok then
-    ty.set_random_state(state)
-    error(err, 0)
-  end
+local function fill(t, values)
+  ty.no_grad(t.copy_, t, values)
   return t
 end
 
@@ -83,9 +74,8 @@ end
 function init.uniform_(t, low, high)
   low = number("uniform_", "low", low, 0)
   high = at_least("uniform_", "high", high, low, 1)
-  return fill(check.floats("uniform_", "t", t), function()
-    return ty.rand(t.shape, wide(t)) * (high - low) + low
-  end)
+  local _ <close> = check.draws()
+  return fill(check.floats("uniform_", "t", t), ty.rand(t.shape, wide(t)) * (high - low) + low)
 end
 
 ---@param t tycho.Tensor
@@ -94,9 +84,8 @@ end
 ---@return tycho.Tensor
 function init.normal_(t, mean, std)
   mean, std = number("normal_", "mean", mean, 0), at_least("normal_", "std", std, 0, 1)
-  return fill(check.floats("normal_", "t", t), function()
-    return ty.randn(t.shape, wide(t)) * std + mean
-  end)
+  local _ <close> = check.draws()
+  return fill(check.floats("normal_", "t", t), ty.randn(t.shape, wide(t)) * std + mean)
 end
 
 ---Normal draws, each drawn again until it lies from `low` to `high`.
@@ -114,18 +103,17 @@ function init.trunc_normal_(t, mean, std, low, high)
   if check.floats(name, "t", t).device == "meta" then
     return t
   end
-  return fill(t, function()
-    local values = ty.full(t.shape, math.huge, wide(t))
-    for _ = 1, MOST_REDRAWS do
-      local inside = values:clamp(low, high):eq(values)
-      if inside:all() then
-        return values
-      end
-      values = ty.where(inside, values, ty.randn(t.shape, wide(t)) * std + mean)
+  local _ <close> = check.draws()
+  local values = ty.full(t.shape, math.huge, wide(t))
+  for _ = 1, MOST_REDRAWS do
+    local inside = values:clamp(low, high):eq(values)
+    if inside:all() then
+      return fill(t, values)
     end
-    local message = "%s: too few draws of mean %g and deviation %g lie from %g to %g; widen the range"
-    return core.raise("ArgumentError", "InvalidValue", message:format(name, mean, std, low, high))
-  end)
+    values = ty.where(inside, values, ty.randn(t.shape, wide(t)) * std + mean)
+  end
+  local message = "%s: too few draws of mean %g and deviation %g lie from %g to %g; widen the range"
+  return core.raise("ArgumentError", "InvalidValue", message:format(name, mean, std, low, high))
 end
 
 ---@param operation string
@@ -180,18 +168,18 @@ end
 function init.orthogonal_(t, gain)
   local columns, rows = fans("orthogonal_", t), t:size(1)
   gain = number("orthogonal_", "gain", gain, 1)
-  return fill(t, function()
-    local basis = ty.randn({ math.min(rows, columns), math.max(rows, columns) }, { dtype = "float64" })
-    for i = 1, #basis do
-      local row, earlier = basis:narrow(1, i, 1), basis:narrow(1, 1, i - 1)
-      for _ = 1, 2 do -- a second round of Gram-Schmidt removes what rounding left
-        row:sub_(row:matmul(earlier:transpose(1, 2)):matmul(earlier))
-      end
-      row:div_((row * row):sum():sqrt())
+  local _ <close> = ty.no_grad()
+  local _ <close> = check.draws()
+  local basis = ty.randn({ math.min(rows, columns), math.max(rows, columns) }, { dtype = "float64" })
+  for i = 1, #basis do
+    local row, earlier = basis:narrow(1, i, 1), basis:narrow(1, 1, i - 1)
+    for _ = 1, 2 do -- a second round of Gram-Schmidt removes what rounding left
+      row:sub_(row:matmul(earlier:transpose(1, 2)):matmul(earlier))
     end
-    basis = rows > columns and basis:transpose(1, 2) or basis
-    return (basis * gain):reshape(t.shape):to(t.dtype):to(t.device)
-  end)
+    row:div_((row * row):sum():sqrt())
+  end
+  basis = rows > columns and basis:transpose(1, 2) or basis
+  return fill(t, (basis * gain):reshape(t.shape):to(t.dtype):to(t.device))
 end
 
 return init

@@ -28,6 +28,7 @@ local layer = {}
 local function construct(class, ...)
   local self = setmetatable({}, class)
   if class.init then
+    local _ <close> = check.draws()
     class.init(self, ...)
   end
   return self

@@ -27,5 +27,6 @@ describe("a method that is called with a dot", function()
     for _, method in ipairs { metrics.log, sampler.next, ty.progress().update, ty.graph.new().graphviz } do
       assert.contains(assert.raises("ArgumentError.WrongType", method, { loss = 1 }), "with a colon")
     end
+    assert.raises("ArgumentError.WrongType", ty.graph.new().shapes)
   end)
 end)

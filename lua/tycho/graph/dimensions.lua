@@ -83,11 +83,11 @@ end
 ---@param graph tycho.Graph
 ---@return table<string, { dtype: string, shape: (integer|string)[] }>
 function dimensions.infer(graph)
-  local ports, optional = {}, {}
+  local declared, ports, optional = core.graph_describe(graph).inputs, {}, {}
   for _, name in ipairs(graph.optional_inputs) do
     optional[name] = true -- its default counts, which may be a shape
   end
-  for _, port in ipairs(core.graph_describe(graph).inputs) do
+  for _, port in ipairs(declared) do
     ports[#ports + 1] = not optional[port.name] and port or nil
   end
   local names, trials = dimensions.names(ports), { {}, {} }

@@ -3,6 +3,7 @@
 local check = require "tycho.check"
 local core = require "tycho.core"
 local printable = require "tycho.printable"
+local source = require "tycho.data.source"
 
 local M = {}
 
@@ -93,7 +94,7 @@ end
 ---@param path string
 ---@return table
 function M.read(path)
-  return M.decode(core.read_file(path):bytes(), path)
+  return M.decode(source.text(path), path)
 end
 
 return M

@@ -5,7 +5,7 @@ local source = require "tycho.data.source"
 local M = {}
 
 local BERT_TOKENS = { unk = "[UNK]", cls = "[CLS]", sep = "[SEP]", pad = "[PAD]", mask = "[MASK]" }
-local MPNET_TOKENS = { unk = "[UNK]", cls = "<s>", sep = "</s>", pad = "<pad>", mask = "<mask>" }
+local MPNET_TOKENS = { unk = "[UNK]", cls = "<s>", sep = "</s>", pad = "<pad>", mask = "<mask>", spare = "<unk>" }
 
 ---The classes that cut text as BERT does. Others have a vocab.txt too, and would get wrong ids.
 local CLASSES = { Bert = true, DistilBert = true, MPNet = true, Electra = true, MobileBert = true, SqueezeBert = true }

@@ -1,4 +1,5 @@
 /* Arithmetic on two operands, as operators and as functions, and clamping. */
+#include "bind/handle.h"
 #include "bind/operand.h"
 
 typedef struct rule {
@@ -46,10 +47,28 @@ static void read_pair(lua_State *L, ty_operand *operands) {
   operands[1] = ty_lua_operand(L, 2, "the second operand");
 }
 
+/* Two tensors of one floating dtype need no conversion, and so no builder. False if the operands are others.
+ */
+static bool apply_directly(lua_State *L, const ty_op *op) {
+  ty_lua_state *state = ty_lua_state_of(L);
+  const ty_lua_handle *x = ty_lua_to_handle(L, state, 1), *y = ty_lua_to_handle(L, state, 2);
+  if (!x || !y || !x->tensor || !y->tensor || x->tensor->dtype != y->tensor->dtype ||
+      !ty_is_float(x->tensor->dtype) || state->ctx->watcher || lua_gettop(L) != 2)
+    return false;
+  ty_lua_handle *result = ty_lua_new_handle(L, state);
+  if (state->thread != L) ty_lua_switch_thread(state, L);
+  ty_call call = {state->ctx, op, TY_TENSORS(x->tensor, y->tensor), .outputs = &result->tensor,
+                  .n_outputs = 1};
+  if (ty_dispatch(&call) != TY_OK) ty_lua_raise(L);
+  return true;
+}
+
 static int binary(lua_State *L) {
+  const rule *r = ty_lua_self(L)->detail;
+  if (r->op && apply_directly(L, r->op)) return 1;
   ty_operand operands[2];
   read_pair(L, operands);
-  return apply(L, ty_lua_self(L)->detail, operands);
+  return apply(L, r, operands);
 }
 
 static const rule multiplication = {&ty_op_mul, &ty_op_and};

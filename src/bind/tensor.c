@@ -1,19 +1,8 @@
 /* The userdata through which Lua holds a tensor. */
 #include "bind/error.h"
+#include "bind/handle.h"
 
-/* Its size and the state's address tell it from any other userdata, without a look at the metatable. */
-typedef struct handle {
-  ty_tensor *tensor;
-  const ty_lua_state *state;
-} handle;
-
-ty_tensor **ty_lua_new_tensor(lua_State *L) {
-  handle *h = lua_newuserdatauv(L, sizeof *h, 0);
-  *h = (handle){NULL, ty_lua_state_of(L)};
-  lua_pushvalue(L, TY_LUA_TENSOR_METATABLE);
-  lua_setmetatable(L, -2);
-  return &h->tensor;
-}
+ty_tensor **ty_lua_new_tensor(lua_State *L) { return &ty_lua_new_handle(L, ty_lua_state_of(L))->tensor; }
 
 ty_tensor ***ty_lua_new_tensors(lua_State *L, int count) {
   ty_tensor ***places = ty_lua_scratch(L, (size_t)count, sizeof *places);
@@ -25,13 +14,12 @@ ty_tensor ***ty_lua_new_tensors(lua_State *L, int count) {
   return places;
 }
 
-static handle *to_handle(lua_State *L, int index) {
-  handle *h = lua_touserdata(L, index);
-  return h && lua_rawlen(L, index) == sizeof *h && h->state == ty_lua_state_of(L) && h->state->ctx ? h : NULL;
+static ty_lua_handle *to_handle(lua_State *L, int index) {
+  return ty_lua_to_handle(L, ty_lua_state_of(L), index);
 }
 
 ty_tensor *ty_lua_to_tensor(lua_State *L, int index) {
-  const handle *h = to_handle(L, index);
+  const ty_lua_handle *h = to_handle(L, index);
   if (!h) return NULL;
   if (h->state->ctx->watcher) ty_lua_remember_tensor(L, index); /* a trace may keep it as a constant */
   return h->tensor;
@@ -42,7 +30,7 @@ int ty_lua_finish(lua_State *L, ty_tensor **place, ty_builder *b, ty_tensor *val
   if (!result) ty_lua_raise(L);
   /* An argument that needed no conversion comes back as itself. */
   for (int i = result->refs > 1 ? lua_gettop(L) : 0; i > 0; i--) {
-    const handle *h = to_handle(L, i);
+    const ty_lua_handle *h = to_handle(L, i);
     if (!h || h->tensor != result) continue;
     ty_release(result);
     lua_pushvalue(L, i);
@@ -58,7 +46,7 @@ void ty_lua_remember_tensor(lua_State *L, int index) {
   luaL_checkstack(L, 2, NULL);
   ty_lua_push_slot(L, TY_SLOT_HANDLES);
   lua_pushvalue(L, index);
-  lua_rawsetp(L, -2, ((const handle *)lua_touserdata(L, index))->tensor);
+  lua_rawsetp(L, -2, ((const ty_lua_handle *)lua_touserdata(L, index))->tensor);
   lua_pop(L, 1);
 }
 
@@ -88,9 +76,10 @@ const ty_tensor *ty_lua_on_host(lua_State *L, ty_tensor *t) {
   return *place;
 }
 
+/* The metatable is hidden, so only the collector calls this. */
 static int release(lua_State *L) {
-  handle *h = to_handle(L, 1);
-  if (!h) return 0;
+  ty_lua_handle *h = lua_touserdata(L, 1);
+  if (!h || !h->state->ctx) return 0;
   ty_release(h->tensor);
   h->tensor = NULL;
   return 0;

@@ -76,7 +76,8 @@ static ty_storage *take_cached(ty_cache *cache, int size_class) {
 /* Gives cached storage back, the largest first, until the device holds at most `goal` bytes. */
 static void shrink_cache(ty_device *device, size_t goal) {
   ty_cache *cache = &device->cache;
-  for (int size_class = TY_SIZE_CLASSES - 1; size_class >= 0; size_class--) {
+  for (int size_class = TY_SIZE_CLASSES - 1; size_class >= 0 && (cache->reserved > goal || goal == 0);
+       size_class--) {
     while (cache->free[size_class] && (cache->reserved > goal || goal == 0)) {
       ty_storage *storage = take_cached(cache, size_class);
       if (device == device->ctx->cpu) SHOW(storage->data, storage->capacity);

@@ -14,8 +14,8 @@ from onnx_cases import LAST_OPSET
 
 TARGET = 0.95
 
-# These expect NumPy's own rounding errors, in a float32 FFT and a float16 softmax. They do not pass, and count as
-# "marginal" and not as wrong while they are within twice the tolerance.
+# The DFTs expect 1.9e-7 where the true value is 0, and the attention is off by float16's rounding. They do not
+# pass, and count as "marginal" and not as wrong while they are within twice the tolerance.
 MARGINAL = {"test_dft_inverse", "test_dft_inverse_opset19", "test_attention_4d_causal_fp16_expanded"}
 
 

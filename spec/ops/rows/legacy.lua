@@ -79,18 +79,13 @@ end, {
   { x { 3, 4 }, attrs = { starts = { 1, 9 }, ends = { 3, 99 } } },
 })
 
-add(
-  "Split",
-  12,
-  function(attrs, a)
-    return a, list(attrs.split)
-  end,
-  {
-    { x { 2, 4 }, attrs = { axis = 1, split = { 1, 0, 3 } }, outputs = 3 },
-    { x { 4, 2 }, outputs = 2 },
-    { x { 0 }, outputs = 2 },
-  }
-)
+add("Split", 12, function(attrs, a)
+  return a, list(attrs.split)
+end, {
+  { x { 2, 4 }, attrs = { axis = 1, split = { 1, 0, 3 } }, outputs = 3 },
+  { x { 4, 2 }, outputs = 2 },
+  { x { 0 }, outputs = 2 },
+})
 
 local function with_axes(attrs, a)
   return a, list(attrs.axes)

@@ -20,7 +20,7 @@ run:
 	@$(BUILD)/tycho scripts/recipes/gpt.lua --seconds 120 $(DATA_OPTION) $(ARGS)
 
 # $(1) is the folder of a build.
-busted = TYCHO_BUILD=$(abspath $(1)) LUA_CPATH='$(abspath $(1))/?.so;;' $(LUA) "$$(command -v busted)" $(BUSTED_FLAGS)
+busted = TYCHO_BUILD=$(abspath $(1)) LUA_CPATH='$(abspath $(1))/?.so;;' LUA=$(LUA) scripts/specs $(BUSTED_FLAGS)
 
 # `make test SPECS=spec/nn_spec.lua` runs some files, and BUSTED_FLAGS=--filter=WORD some specs.
 test:

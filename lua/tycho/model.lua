@@ -75,6 +75,8 @@ function M.to(model, target)
   return model
 end
 
+M.to = check.arguments("to", M.to) -- `t:to` takes a device and a dtype at once, and the second must not get lost here
+
 ---@param kind string
 ---@param name string
 ---@param format string its first `%s` is the name

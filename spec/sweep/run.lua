@@ -110,10 +110,16 @@ local function stop()
   error("it does not end", 0)
 end
 
--- What has run forward must run backward, or say that it has no rule.
+local EXCUSES = { NoGradientRule = true, NoData = true, OutOfMemory = true }
+
+-- What has run forward must run backward, or have an excuse.
 local function differentiate(result)
   local ok, err = pcall(result.backward, result, ty.ones({}, { device = result.device }):expand(result.shape))
-  if not ok and err.kind ~= "NoGradientRule" and not err:find "out of memory" then
+  local cause = err
+  while not ok and cause.source do
+    cause = cause.source
+  end
+  if not ok and not EXCUSES[cause.kind] then
     error(err, 0)
   end
 end

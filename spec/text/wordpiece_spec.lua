@@ -53,7 +53,8 @@ describe("a WordPiece tokenizer", function()
   end)
 
   it("reads a vocab.txt that Windows saved", function()
-    local bert = ty.tokenizer(files.holding("\u{FEFF}[PAD]\r\n[UNK] \r\n\r\na", "vocab.txt"))
+    local bert = ty.tokenizer(files.holding("\u{FEFF}[PAD]\r\n[UNK] \r\n\r\na\r\n \r\n", "VOCAB.TXT"))
+    assert.equal(4, bert.vocab_size)
     assert.same({ 0, 3, 1 }, bert:encode "[PAD] a b")
   end)
 

@@ -106,7 +106,7 @@ ty_status ty_append_normal_form(ty_context *ctx, ty_buffer *out, ty_span text, b
   ty_buffer decomposed = {0};
   ty_status status = decompose(ctx, &decomposed, text, compatible);
   int32_t *characters = decomposed.data;
-  utf8proc_ssize_t count = (utf8proc_ssize_t)(decomposed.size / sizeof *characters);
+  utf8proc_ssize_t count = characters ? (utf8proc_ssize_t)(decomposed.size / sizeof *characters) : 0;
   if (status == TY_OK && composed)
     count = utf8proc_normalize_utf32(characters, count, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
   for (utf8proc_ssize_t i = 0; i < count && status == TY_OK; i++)

@@ -57,7 +57,11 @@ end
 ---@param file string
 ---@return string
 function Source:path(file)
-  return find(self, file, true) or refuse("NotFound", self.name .. "/" .. file, "the model has no such file") --[[@as string]]
+  local path = find(self, file, true)
+  if not path then
+    refuse("NotFound", self.name .. "/" .. file, "the model has no such file")
+  end
+  return path --[[@as string]]
 end
 
 ---@param file string

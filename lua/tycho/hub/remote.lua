@@ -21,8 +21,9 @@ local ANNOUNCED_BYTES = 4e6 -- smaller files come in silence
 ---@param name string the model's
 ---@param format string
 ---@param ... any
+---@return any never
 function M.refuse(kind, name, format, ...)
-  core.raise("HubError", kind, printable.line(name .. ": " .. format:format(...)), { name = name })
+  return core.raise("HubError", kind, printable.line(name .. ": " .. format:format(...)), { name = name })
 end
 
 ---@param url string
@@ -62,7 +63,7 @@ local function refuse_reply(name, file, reply)
   elseif reply.status == 0 then
     M.refuse("Unreachable", name, "%s is not in the cache, and %s cannot be reached: %s", file, hub, reply.failure)
   end
-  M.refuse("DownloadFailed", name, "cannot fetch %s: %s", file, reply.failure or "HTTP " .. reply.status)
+  M.refuse("DownloadFailed", name, "cannot fetch %s: %s", file, reply.failure or ("HTTP " .. reply.status))
 end
 
 ---What the server says becomes a part of paths, so it must be a plain word.
@@ -126,7 +127,7 @@ function M.download(name, file, entry, path)
   if reply.unwritable or not written then
     core.raise("FileError", "Io", ("%s: cannot write the download of %s"):format(path, file), { path = path })
   elseif reply.failure or reply.status // 100 ~= 2 then
-    M.refuse("DownloadFailed", name, "cannot fetch %s: %s", file, reply.failure or "HTTP " .. reply.status)
+    M.refuse("DownloadFailed", name, "cannot fetch %s: %s", file, reply.failure or ("HTTP " .. reply.status))
   elseif entry.size and written:seek "end" ~= entry.size then
     M.refuse("DownloadFailed", name, "%s came with %d bytes instead of %d", file, written:seek "end", entry.size)
   end

@@ -37,7 +37,7 @@ local M = {}
 ---@return string? config the path of the tokenizer_config.json beside it
 local function locate(name)
   local is_file = core.same_file(name, name) and not core.same_file(name, name .. "/.")
-  if is_file or name:find "%.json$" or name:find "%.txt$" then
+  if is_file or name:lower():find "%.json$" or name:lower():find "%.txt$" then
     local config = name:gsub("[^/]*$", "tokenizer_config.json", 1)
     return name, core.same_file(config, config) and config or nil
   end
@@ -46,8 +46,8 @@ local function locate(name)
   if not path then
     source.refuse("NotFound", name, nil, "the model has neither a tokenizer.json nor a vocab.txt")
   end
-  return path, --[[@as string]]
-    files:find "tokenizer_config.json"
+  ---@cast path string
+  return path, files:find "tokenizer_config.json"
 end
 
 ---@param root tycho.tokenizer.Part
@@ -75,7 +75,7 @@ end
 function M.read(name)
   local path, config_path = locate(name)
   local config = part.new(config_path or path, config_path and json.read(config_path) or {})
-  local root = part.new(path, path:find "%.txt$" and vocab.read(path, config) or json.read(path))
+  local root = part.new(path, path:lower():find "%.txt$" and vocab.read(path, config) or json.read(path))
   local words = model.read(root)
   return {
     path = path,

@@ -25,7 +25,8 @@ end
 ---@return table<string, integer>
 local function read_ids(path)
   local ids, count = {}, 0
-  for line in source.text(path):gsub("[^\n]$", "%0\n"):gmatch "([^\n]*)\n" do
+  local text = source.text(path):match "^.*[^ \t\n]" or "" -- a blank line takes an id, unless it is at the end
+  for line in (text .. "\n"):gmatch "([^\n]*)\n" do
     ids[line:match "^.*[^ \t]" or ""], count = count, count + 1
   end
   return ids

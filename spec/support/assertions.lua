@@ -1,6 +1,7 @@
 -- Loaded before every spec. It adds `assert.close` and `assert.raises`.
 
 local assert = require "luassert"
+local ty = require "tycho" -- which also lets a spec require its inner modules
 
 local DEFAULT_TOLERANCE = 1e-5
 local SPEC_LEVEL = 3 -- of the spec's line, counted from `fail`
@@ -67,7 +68,7 @@ rawset(assert, "raises", function(expected, fn, ...)
   if ok then
     fail(("expected %s, but nothing was raised"):format(expected))
   end
-  local raised = require("tycho").is_error(err) and err.family .. "." .. err.kind or "a plain " .. type(err)
+  local raised = ty.is_error(err) and err.family .. "." .. err.kind or "a plain " .. type(err)
   if raised ~= expected then
     fail(("expected %s, got %s: %s"):format(expected, raised, tostring(err)))
   end

@@ -16,7 +16,6 @@
 #define MAX_COLS 1024    /* of a block, however shallow */
 #define PACKED_ROWS 48   /* of A at a time */
 #define PARTIAL_ROWS 258 /* of a 16-bit C whose sums are kept in float32 between blocks */
-#define FEW_ROWS 12      /* up to which packing B costs more than it saves */
 #define MAX_DOT 32768    /* depth to which few rows are copied whole */
 #define STREAM_DEPTH 16  /* rows of B that few rows read side by side */
 #define SOME_ROWS 24     /* up to which waiting for B takes about as long as multiplying by it */
@@ -180,22 +179,28 @@ static void multiply_by_tiles(const ty_product *p, ty_region w, float *scratch) 
   }
 }
 
+/* The columns are cut into DOT_COLS parts, which are read side by side. Each is then one long stream, which
+ * the processor fetches much faster than neighbouring columns that end after a page. */
 static void multiply_by_dots(const ty_product *p, ty_region w, float *scratch) {
   ty_matrix a = ty_matrix_at(p->a, w.row, 0), b = ty_matrix_at(p->b, 0, w.col);
   if (!holds_words(a, UNPAIRED)) {
     pack(a, w.rows, p->k, false, false, (layout){scratch, padded(p->k), TILE_COLS});
     a = ty_floats(scratch, padded(p->k));
   }
-  _Alignas(64) float sums[FEW_ROWS * TILE_COLS];
-  memset(sums, 0, (size_t)w.rows * TILE_COLS * sizeof *sums);
+  _Alignas(64) float sums[DOT_COLS * DOT_SUMS];
+  for (int part = 0; part < DOT_COLS; part++)
+    memset(sums + part * DOT_SUMS, 0, (size_t)w.rows * TILE_COLS * sizeof *sums);
   target to = {p->c, p->d, p->alpha, p->beta};
-  for (int64_t j = 0; j < w.cols; j += TILE_COLS) {
-    int64_t cols = least(w.cols - j, TILE_COLS);
-    for (int64_t c = 0; c < cols; c += DOT_COLS)
+  int64_t apart = parts(w.cols, DOT_COLS);
+  for (int64_t j = 0; j < apart; j += TILE_COLS) {
+    int64_t cols = least(apart - j, TILE_COLS);
+    for (int64_t c = 0; c < cols; c++)
       for (int64_t i = 0; i < w.rows; i += DOT_ROWS)
-        run_dots(ty_matrix_at(a, i, 0), ty_matrix_at(b, 0, j + c), w.rows - i, cols - c, p->k,
+        run_dots(ty_matrix_at(a, i, 0), ty_matrix_at(b, 0, j + c), w.rows - i, w.cols - j - c, apart, p->k,
                  sums + i * TILE_COLS + c);
-    store_spilled(sums, target_at(to, w.row, w.col + j), w.rows, cols);
+    for (int64_t part = 0, at = j; part < DOT_COLS && at < w.cols; part++, at += apart)
+      store_spilled(sums + part * DOT_SUMS, target_at(to, w.row, w.col + at), w.rows,
+                    least(cols, w.cols - at));
   }
 }
 

@@ -7,6 +7,8 @@
 
 #define DOT_ROWS 3
 #define DOT_COLS 4
+#define FEW_ROWS 12 /* up to which packing B costs more than it saves */
+#define DOT_SUMS (FEW_ROWS * TILE_COLS)
 
 typedef struct dots {
   const float *a;
@@ -24,7 +26,7 @@ TY_INLINE void add_dots(const dots *d, ty_vf sums[DOT_ROWS][DOT_COLS], int rows,
   }
 }
 
-/* `out` has TILE_COLS to a row. */
+/* `out` has TILE_COLS to a row, and DOT_SUMS to a column. */
 SPECIALISED void sum_dots(const dots *d, float *out, int rows, ty_format format) {
   ty_vf sums[DOT_ROWS][DOT_COLS];
   UNROLLED for (int r = 0; r < rows; r++) {
@@ -34,7 +36,7 @@ SPECIALISED void sum_dots(const dots *d, float *out, int rows, ty_format format)
   for (; at + TY_LANES <= d->depth; at += TY_LANES) add_dots(d, sums, rows, format, at, TY_LANES);
   if (at < d->depth) add_dots(d, sums, rows, format, at, d->depth - at);
   UNROLLED for (int r = 0; r < rows; r++) {
-    UNROLLED for (int c = 0; c < DOT_COLS; c++) out[r * TILE_COLS + c] = ty_vsum(sums[r][c]);
+    UNROLLED for (int c = 0; c < DOT_COLS; c++) out[c * DOT_SUMS + r * TILE_COLS] = ty_vsum(sums[r][c]);
   }
 }
 
@@ -46,10 +48,12 @@ TY_INLINE void sum_dots_rows(const dots *d, float *out, int64_t rows, ty_format 
   }
 }
 
-/* Up to DOT_ROWS rows of `a`, which is float32 with adjacent columns, against up to DOT_COLS columns. */
-static void run_dots(ty_matrix a, ty_matrix b, int64_t rows, int64_t cols, int64_t depth, float *out) {
+/* Up to DOT_ROWS rows of `a`, which is float32 with adjacent columns, against up to DOT_COLS of B's `cols`
+ * columns, which are `apart`. */
+static void run_dots(ty_matrix a, ty_matrix b, int64_t rows, int64_t cols, int64_t apart, int64_t depth,
+                     float *out) {
   dots d = {a.data, a.row, depth, {0}};
-  for (int c = 0; c < DOT_COLS; c++) d.b[c] = ty_matrix_at(b, 0, least(c, cols - 1)).data;
+  for (int c = 0; c < DOT_COLS; c++) d.b[c] = ty_matrix_at(b, 0, least(c * apart, cols - 1)).data;
   switch (b.format) {
   case TY_FORMAT_F32: sum_dots_rows(&d, out, rows, TY_FORMAT_F32); break;
   case TY_FORMAT_BF16: sum_dots_rows(&d, out, rows, TY_FORMAT_BF16); break;

@@ -42,9 +42,19 @@ def peak_megabytes(status: str) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
+def probe(name: str, threads: int, scratch: Path) -> float:
+    """Builds NAME.c for this processor, and returns the rate that it prints."""
+    program, compiler = scratch / name, os.environ.get("CC", "cc").split()
+    flags = "-O2", "-march=native", "-ffp-contract=fast", "-pthread"
+    output(*compiler, *flags, f"scripts/bench/{name}.c", "-o", program)
+    return float(output(program, threads))
+
+
 def peak_flops(threads: int, scratch: Path) -> float:
     """The float32 rate of a loop that does nothing but multiply and add."""
-    program = scratch / "peak"
-    compiler = os.environ.get("CC", "cc").split()
-    output(*compiler, "-O2", "-march=native", "-ffp-contract=fast", "-pthread", "scripts/bench/peak.c", "-o", program)
-    return float(output(program, threads))
+    return probe("peak", threads, scratch)
+
+
+def bandwidth(threads: int, scratch: Path) -> float:
+    """The bytes a second of a loop that does nothing but read memory."""
+    return probe("bandwidth", threads, scratch)

@@ -10,4 +10,12 @@ function models.encoder(name, settings)
   return require("tycho.models.encoder").load(name, settings)
 end
 
+---GPT-2, with its tokenizer. docs/models.md describes it.
+---@param name string
+---@param settings? { device: string?, dtype: string? }
+---@return tycho.Gpt2
+function models.gpt2(name, settings)
+  return require("tycho.models.gpt2").load(name, settings)
+end
+
 return models

@@ -28,14 +28,14 @@ static ty_status trailing_shape(const ty_call *call, ty_spec *outputs) {
   TY_TRY(ty_check_axis(call->ctx, call->attrs[AXIS].i, x->rank, NULL));
   TY_TRY(ty_expect_float_attr(call, EPSILON, 0));
   TY_TRY(ty_expect_dtype_attr(call, STASH_TYPE, TY_FLOATS));
+  ty_spec_of(x, outputs);
+  outputs->dtype = call->inputs[1]->dtype;
   for (int i = 1; i < call->n_inputs; i++) {
     const ty_tensor *t = call->inputs[i];
     if (t && !ty_shape_stretches(t->shape, t->rank, x->shape, x->rank))
       return ty_fail(call->ctx, TY_E_SHAPE, "%s of shape %s does not broadcast to X of shape %s",
                      call->op->inputs[i].name, TY_SHAPE(t), TY_SHAPE(x));
   }
-  ty_spec_of(x, outputs);
-  outputs->dtype = call->inputs[1]->dtype;
   for (int i = 1; i < call->op->n_outputs; i++) outputs[i] = statistic_spec(call);
   return TY_OK;
 }

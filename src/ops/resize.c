@@ -136,16 +136,22 @@ static ty_status resize_shape(const ty_call *call, ty_spec *outputs) {
 
 /* ---- The tables ---- */
 
+/* A float32 scale is a little off, which must not move the nearest element: 3 / 0.6 is 5. */
+static double unscaled(const resize *r, const resize_axis *axis, double position) {
+  double exact = position / axis->scale;
+  return r->mode == NEAREST && exact < 0x1p20 ? (float)exact : exact;
+}
+
 /* Where in the input an element of the output lies. */
 static double source_of(const resize *r, const resize_axis *axis, int64_t output) {
   double at = (double)output, in = (double)axis->in, out = (double)axis->out;
-  double centred = (at + 0.5) / axis->scale - 0.5;
+  double centred = unscaled(r, axis, at + 0.5) - 0.5;
   switch (r->mapping) {
   case SYMMETRIC: return in / 2 * (1 - out / (axis->scale * in)) + centred;
   case PYTORCH: return axis->out > 1 ? centred : 0;
   case ALIGN_CORNERS: return axis->out > 1 ? at * (in - 1) / (out - 1) : 0;
-  case ASYMMETRIC: return at / axis->scale;
-  case TF_NEAREST: return (at + 0.5) / axis->scale;
+  case ASYMMETRIC: return unscaled(r, axis, at);
+  case TF_NEAREST: return centred + 0.5;
   case CROP:
     if (axis->out == 1) return (axis->start + axis->end) * (in - 1) / 2;
     return axis->start * (in - 1) + at * (axis->end - axis->start) * (in - 1) / (out - 1);

@@ -144,7 +144,12 @@ return {
     exact = true,
     differentiable = false,
     reference = dynamic_quantize,
-    cases = { { input.values { -10.5, 117, 3.3 } }, { input.values { 255, 7.5 } }, { input.values { 0 } }, { x { 0 } } },
+    cases = {
+      { input.values { -10.5, 117, 3.3 } },
+      { input.values { 255, 7.5 } },
+      { input.values { 0 } },
+      { x { 0 } },
+    },
   },
   row("MatMulInteger", BYTES, mat_mul_integer, {
     { x { 2, 3 }, int8 { 3, 2 }, x { 2 }, int8 { 2 } },

@@ -123,7 +123,14 @@ local function row(op, unit, defaults, outputs, cases)
       run(unit, defaults, attrs, swapped(data), w, r, bias, lengths, swapped(h), swapped(c), peepholes)
     return array.permute(y, { 3, 1, 2, 4 }), swapped(last_h), swapped(last_c)
   end
-  return { op = op, dtypes = dtypes.FLOATS, accumulates = true, outputs = outputs, reference = reference, cases = cases }
+  return {
+    op = op,
+    dtypes = dtypes.FLOATS,
+    accumulates = true,
+    outputs = outputs,
+    reference = reference,
+    cases = cases,
+  }
 end
 
 local LENGTHS, NARROW = input.values({ 1, 3 }, { dtype = "int32" }), { "float32", "float64" }

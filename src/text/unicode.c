@@ -100,17 +100,21 @@ static ty_status decompose(ty_context *ctx, ty_buffer *out, ty_span text, bool c
   return TY_OK;
 }
 
+/* Composing overwrites `decomposed`. */
+static ty_status append_characters(ty_context *ctx, ty_buffer *out, ty_buffer *decomposed, bool composed) {
+  int32_t *characters = decomposed->data;
+  utf8proc_ssize_t count = (utf8proc_ssize_t)(decomposed->size / sizeof *characters);
+  if (composed) count = utf8proc_normalize_utf32(characters, count, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  for (utf8proc_ssize_t i = 0; i < count; i++) TY_TRY(ty_append_character(ctx, out, characters[i]));
+  return TY_OK;
+}
+
 ty_status ty_append_normal_form(ty_context *ctx, ty_buffer *out, ty_span text, bool compatible,
                                 bool composed) {
   if (is_ascii(text)) return ty_append_text(ctx, out, text);
   ty_buffer decomposed = {0};
   ty_status status = decompose(ctx, &decomposed, text, compatible);
-  int32_t *characters = decomposed.data;
-  utf8proc_ssize_t count = characters ? (utf8proc_ssize_t)(decomposed.size / sizeof *characters) : 0;
-  if (status == TY_OK && composed)
-    count = utf8proc_normalize_utf32(characters, count, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  for (utf8proc_ssize_t i = 0; i < count && status == TY_OK; i++)
-    status = ty_append_character(ctx, out, characters[i]);
+  if (status == TY_OK && decomposed.data) status = append_characters(ctx, out, &decomposed, composed);
   ty_buffer_release(ctx, &decomposed);
   return status;
 }

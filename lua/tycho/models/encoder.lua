@@ -180,7 +180,7 @@ function M.load(name, settings, stored)
   local device = ty.zeros({ 0 }, { device = settings and settings.device }).device
   local source = hub.source(check.type("encoder", "the model's name", name, "string"))
   source:path "config.json"
-  local config = architectures.read(source.name, source:json "config.json")
+  local config = architectures.read(source.name, source:json "config.json" or {})
   local own = { pooling = pooling.read(source), tokenizer = ty.tokenizer(name), weights = {} }
   local names = table.move(COPIED_FILES, 1, #COPIED_FILES, 1, {})
   table.move(own.pooling.files, 1, #own.pooling.files, #names + 1, names)

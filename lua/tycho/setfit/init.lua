@@ -92,7 +92,8 @@ end
 
 ---Fine-tunes an encoder on pairs of the examples, and fits a head on its embeddings. It leaves the random state alone.
 ---@param settings table
----@return tycho.Classifier? classifier, integer? signal instead, if one stopped a run that has a checkpoint
+---@return tycho.Classifier? classifier
+---@return integer? signal instead, if one stopped a run that has a checkpoint
 function setfit.train(settings)
   local job = read_job(settings)
   local labels, classes = read_examples(job)

@@ -89,3 +89,21 @@ describe("the allocator", function()
     assert.equal("true\n", child.output(source))
   end)
 end)
+
+describe("a kernel's scratch memory", function()
+  it("brings no collection nearer", function()
+    local source = [[
+      local ty = require "tycho"
+      local x, weight, collected = ty.ones { 1, 512 }, ty.ones { 512, 512 }, false
+      local kept = { ty.linear(x, weight) }
+      collectgarbage "incremental"
+      ty.zeros { 1 << 22 } -- the next tensor collects this, and the allocator starts counting afresh
+      local ballast = ("x"):rep(1 << 20)
+      collectgarbage()
+      kept[2] = ty.linear(x, weight)
+      setmetatable({}, { __gc = function() collected = true end })
+      for i = 3, 100 do kept[i] = ty.linear(x, weight) end
+      io.write(tostring(collected), #ballast >> 20)]]
+    assert.equal("false1", child.output(source))
+  end)
+end)

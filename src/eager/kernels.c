@@ -52,7 +52,10 @@ void *ty_scratch(const ty_call *call, size_t bytes) {
   ty_builder b = ty_eager_plain(call->ctx);
   int64_t length = bytes > INT64_MAX ? INT64_MAX : (int64_t)bytes;
   const ty_tensor *t = ty_keep(&b, ty_tensor_create(call->device, TY_UINT8, &length, 1));
-  return t ? t->data : NULL;
+  if (!t) return NULL;
+  size_t *handed_out = &call->ctx->memory.storage_out; /* scratch comes back without a collection */
+  if (*handed_out >= t->storage->capacity) *handed_out -= t->storage->capacity;
+  return t->data;
 }
 
 ty_tensor *ty_dense_as(const ty_call *call, ty_tensor *t, ty_dtype dtype) {

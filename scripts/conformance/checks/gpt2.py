@@ -1,4 +1,7 @@
-"""Pretrained GPT-2 gives the logits, gradients and greedy text of `transformers`. This downloads about 900 MB."""
+"""Pretrained GPT-2 gives the logits, gradients and greedy text of `transformers`. This downloads about 900 MB.
+
+Tycho runs in float32 and `transformers` in float64, since its own float32 gradients are up to 2e-3 away from those.
+"""
 
 from typing import Any
 
@@ -26,14 +29,15 @@ def compare(checker: Checker, name: str) -> None:
         checker.expect(f"{name}: {what}", found <= TOLERANCE, f"differs by {found:.2g} of the largest")
 
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    model: Any = AutoModelForCausalLM.from_pretrained(name).eval()
-    ids, folder = tokenizer(TEXT, return_tensors="pt").input_ids[0, :54].reshape(2, -1), checker.scratch / "gpt2"
+    model: Any = AutoModelForCausalLM.from_pretrained(name).eval().double()
+    ids, folder = tokenizer(TEXT, return_tensors="pt").input_ids[0, :54].reshape(2, -1), checker.scratch / name
     ours = checker.tycho("gpt2", {"ids": ids, "count": torch.tensor(NEW_TOKENS)}, name, folder, PROMPT)
 
-    output = model(ids, labels=ids)
-    output.loss.backward()
-    expect_close("logits", error(ours["logits"], output.logits))
-    expect_close("loss", error(ours["loss"], output.loss))
+    logits = model(ids).logits
+    loss = torch.nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten())
+    loss.backward()
+    expect_close("logits", error(ours["logits"], logits))
+    expect_close("loss", error(ours["loss"], loss))
     errors = [error(ours[f"gradients.{key}"], p.grad) for key, p in model.transformer.named_parameters()]
     expect_close(f"the worst of {len(errors)} gradients", torch.tensor(errors).max().item())
 
@@ -43,7 +47,7 @@ def compare(checker: Checker, name: str) -> None:
 
     saved: Any = AutoModelForCausalLM.from_pretrained(folder).eval()
     expect_close("logits of the folder saved after a step", error(ours["stepped"], saved(ids).logits))
-    checker.expect(f"{name}: the step changed them", error(ours["stepped"], output.logits) > 10 * TOLERANCE)
+    checker.expect(f"{name}: the step changed them", error(ours["stepped"], logits) > 10 * TOLERANCE)
     saved_tokenizer: Any = AutoTokenizer.from_pretrained(folder)
     checker.expect(f"{name}: the saved tokenizer", saved_tokenizer(TEXT).input_ids == tokenizer(TEXT).input_ids)
 

@@ -3,14 +3,8 @@
 
 #include "bind/attributes.h"
 #include "bind/graph.h"
+#include "bind/table.h"
 #include "graph/plan.h"
-
-static void set_text(lua_State *L, const char *key, const char *value) {
-  lua_pushstring(L, value);
-  lua_setfield(L, -2, key);
-}
-
-static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
 
 static void push_name(lua_State *L, const ty_graph *graph, int id) {
   lua_pushstring(L, id == TY_NO_VALUE ? "" : graph->values[id].name);
@@ -20,7 +14,7 @@ static void push_names(lua_State *L, const ty_graph *graph, const int *ids, size
   lua_createtable(L, (int)count, 0);
   for (size_t i = 0; i < count; i++) {
     push_name(L, graph, ids[i]);
-    append(L);
+    ty_lua_append(L);
   }
 }
 
@@ -31,7 +25,7 @@ void ty_lua_push_graph_field(lua_State *L, const ty_graph *graph, const char *ke
     for (size_t i = 0; i < graph->inputs.count; i++) {
       if ((graph->values[graph->inputs.at[i]].constant != NULL) != optional) continue;
       push_name(L, graph, graph->inputs.at[i]);
-      append(L);
+      ty_lua_append(L);
     }
   } else if (strcmp(key, "outputs") == 0) {
     push_names(L, graph, graph->outputs.at, graph->outputs.count);
@@ -44,7 +38,7 @@ void ty_lua_push_graph_field(lua_State *L, const ty_graph *graph, const char *ke
 
 void ty_lua_push_type(lua_State *L, const ty_graph *graph, const ty_spec *type) {
   lua_createtable(L, 0, 2);
-  if (type && type->dtype != TY_NO_DTYPE) set_text(L, "dtype", ty_dtype_name(type->dtype));
+  if (type && type->dtype != TY_NO_DTYPE) ty_lua_set_text(L, "dtype", ty_dtype_name(type->dtype));
   if (!type || type->rank < 0) return;
   ty_lua_push_integers(L, type->shape, type->rank);
   for (int axis = 0; axis < type->rank; axis++) {
@@ -59,23 +53,23 @@ static void set_ports(lua_State *L, const ty_graph *graph, const char *key, cons
   lua_newtable(L);
   for (size_t i = 0; i < ids->count; i++) {
     ty_lua_push_type(L, graph, graph->values[ids->at[i]].type);
-    set_text(L, "name", graph->values[ids->at[i]].name);
+    ty_lua_set_text(L, "name", graph->values[ids->at[i]].name);
     bool has_run = ids == &graph->inputs && graph->plan && graph->plan->checked[i].dtype != TY_NO_DTYPE;
     if (has_run) {
       ty_spec last = graph->plan->checked[i];
       ty_lua_push_type(L, graph, &last);
       lua_setfield(L, -2, "last_run");
     }
-    append(L);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, key);
 }
 
 static void push_node(lua_State *L, const ty_graph *graph, ty_graph_node node) {
   lua_createtable(L, 0, 8);
-  set_text(L, "name", node.name);
-  set_text(L, "domain", node.domain);
-  set_text(L, "op_type", node.op_type);
+  ty_lua_set_text(L, "name", node.name);
+  ty_lua_set_text(L, "domain", node.domain);
+  ty_lua_set_text(L, "op_type", node.op_type);
   if (node.opset) {
     lua_pushinteger(L, node.opset);
     lua_setfield(L, -2, "opset");
@@ -94,7 +88,7 @@ static void push_node(lua_State *L, const ty_graph *graph, ty_graph_node node) {
   if (node.n_attrs == 0) return;
   lua_newtable(L);
   for (int i = 0; i < node.n_attrs; i++)
-    set_text(L, node.attrs[i].name, ty_attr_type_names[node.attrs[i].type]);
+    ty_lua_set_text(L, node.attrs[i].name, ty_attr_type_names[node.attrs[i].type]);
   lua_setfield(L, -2, "attribute_types");
 }
 
@@ -103,7 +97,7 @@ static void push_node(lua_State *L, const ty_graph *graph, ty_graph_node node) {
 static int describe(lua_State *L) {
   const ty_graph *graph = ty_lua_graph(L, 1);
   lua_newtable(L);
-  set_text(L, "name", graph->name);
+  ty_lua_set_text(L, "name", graph->name);
   lua_newtable(L);
   for (int i = -1; i < graph->n_opsets; i++) {
     const char *domain = i < 0 ? "" : graph->opsets[i].domain;
@@ -118,17 +112,17 @@ static int describe(lua_State *L) {
   for (size_t id = 0; id < graph->n_values; id++) {
     if (!graph->values[id].constant) continue;
     lua_createtable(L, 0, 2);
-    set_text(L, "name", graph->values[id].name);
+    ty_lua_set_text(L, "name", graph->values[id].name);
     ty_lua_push_tensor(L, graph->values[id].constant);
     lua_setfield(L, -2, "tensor");
-    append(L);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, "constants");
 
   lua_createtable(L, (int)graph->n_nodes, 0);
   for (size_t i = 0; i < graph->n_nodes; i++) {
     push_node(L, graph, graph->plan ? *graph->plan->steps[i].node : graph->nodes[i]);
-    append(L);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, "nodes");
   return 1;

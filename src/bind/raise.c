@@ -4,13 +4,9 @@
 
 #include "bind/embedded.h"
 #include "bind/error.h"
+#include "bind/table.h"
 
 enum { ROOM = 12 }; /* stack slots that making an error may need */
-
-static void set_text(lua_State *L, const char *key, const char *text) {
-  lua_pushstring(L, text);
-  lua_setfield(L, -2, key);
-}
 
 const char *ty_lua_find_caller(lua_State *L, lua_Debug *frame) {
   for (int level = 1; lua_getstack(L, level, frame); level++) {
@@ -26,7 +22,7 @@ static void set_place(lua_State *L) {
   lua_Debug frame;
   const char *file = ty_lua_find_caller(L, &frame);
   if (!file) return;
-  set_text(L, "file", file);
+  ty_lua_set_text(L, "file", file);
   lua_pushinteger(L, frame.currentline);
   lua_setfield(L, -2, "line");
 }
@@ -34,9 +30,9 @@ static void set_place(lua_State *L) {
 void ty_lua_push_error(lua_State *L, ty_kind kind, const char *message) {
   luaL_checkstack(L, ROOM, NULL);
   lua_createtable(L, 0, 8);
-  set_text(L, "family", kind.family);
-  set_text(L, "kind", kind.name);
-  set_text(L, "message", message);
+  ty_lua_set_text(L, "family", kind.family);
+  ty_lua_set_text(L, "kind", kind.name);
+  ty_lua_set_text(L, "message", message);
   set_place(L);
   luaL_traceback(L, L, NULL, 1);
   lua_setfield(L, -2, "traceback");

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "bind/bind.h"
+#include "bind/table.h"
 
 enum { STATE_VERSION = 1 };
 
@@ -48,18 +49,13 @@ static int seed(lua_State *L) {
   return 0;
 }
 
-static void set_integer(lua_State *L, const char *key, uint64_t value) {
-  lua_pushinteger(L, (lua_Integer)value);
-  lua_setfield(L, -2, key);
-}
-
 /* A table that ty.save can store. */
 static int get_state(lua_State *L) {
   ty_random random = ty_lua_context(L)->random;
   lua_createtable(L, 0, 3);
-  set_integer(L, "version", STATE_VERSION);
-  set_integer(L, "seed", random.seed);
-  set_integer(L, "stream", random.stream);
+  ty_lua_set_integer(L, "version", STATE_VERSION);
+  ty_lua_set_integer(L, "seed", (lua_Integer)random.seed);
+  ty_lua_set_integer(L, "stream", (lua_Integer)random.stream);
   return 1;
 }
 

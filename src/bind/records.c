@@ -1,27 +1,16 @@
 /* The built-in op records as Lua tables, for the specs and the op reference. */
 #include "bind/attributes.h"
+#include "bind/table.h"
 #include "ops/registry.h"
-
-static void set_text(lua_State *L, const char *key, const char *value) {
-  lua_pushstring(L, value);
-  lua_setfield(L, -2, key);
-}
-
-static void set_integer(lua_State *L, const char *key, int value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, key);
-}
 
 static void set_flag(lua_State *L, const char *key, bool value) {
   lua_pushboolean(L, value);
   lua_setfield(L, -2, key);
 }
 
-static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
-
 static void push_input(lua_State *L, const ty_input_rule *rule) {
   lua_newtable(L);
-  set_text(L, "name", rule->name);
+  ty_lua_set_text(L, "name", rule->name);
   set_flag(L, "host", rule->flags & TY_IN_HOST);
   set_flag(L, "optional", rule->flags & TY_IN_OPTIONAL);
   set_flag(L, "written", rule->flags & TY_IN_WRITTEN);
@@ -29,30 +18,31 @@ static void push_input(lua_State *L, const ty_input_rule *rule) {
   for (int code = 0; code < TY_DTYPE_END; code++) {
     if (!ty_dtype_exists(code) || !ty_dtype_in((ty_dtype)code, rule->dtypes)) continue;
     lua_pushstring(L, ty_dtype_name((ty_dtype)code));
-    append(L);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, "dtypes");
 }
 
 static void push_record(lua_State *L, const ty_op *op) {
   lua_newtable(L);
-  set_text(L, "domain", op->domain);
-  set_text(L, "op_type", op->name);
-  set_text(L, "doc", op->doc);
-  set_integer(L, "since", op->since);
-  if (op->until) set_integer(L, "until", op->until);
-  set_integer(L, "repeated", op->repeated);
-  set_integer(L, "outputs", op->n_outputs);
+  ty_lua_set_text(L, "domain", op->domain);
+  ty_lua_set_text(L, "op_type", op->name);
+  ty_lua_set_text(L, "doc", op->doc);
+  ty_lua_set_integer(L, "since", op->since);
+  if (op->until) ty_lua_set_integer(L, "until", op->until);
+  ty_lua_set_integer(L, "repeated", op->repeated);
+  ty_lua_set_integer(L, "outputs", op->n_outputs);
   set_flag(L, "gradient", op->gradient != NULL);
   set_flag(L, "composite", op->composite != NULL);
   lua_newtable(L);
   for (int i = 0; i < ty_declared_inputs(op); i++) {
     push_input(L, &op->inputs[i]);
-    append(L);
+    ty_lua_append(L);
   }
   lua_setfield(L, -2, "inputs");
   lua_newtable(L);
-  for (int i = 0; i < op->n_attrs; i++) set_text(L, op->attrs[i].name, ty_attr_type_names[op->attrs[i].type]);
+  for (int i = 0; i < op->n_attrs; i++)
+    ty_lua_set_text(L, op->attrs[i].name, ty_attr_type_names[op->attrs[i].type]);
   lua_setfield(L, -2, "attributes");
   lua_newtable(L);
   for (int i = 0; i < op->n_attrs; i++) {
@@ -67,7 +57,7 @@ static int list_ops(lua_State *L) {
   lua_createtable(L, TY_OP_COUNT, 0);
   for (int id = 0; id < TY_OP_COUNT; id++) {
     push_record(L, ty_builtin_ops[id]);
-    append(L);
+    ty_lua_append(L);
   }
   return 1;
 }

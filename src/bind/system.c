@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "bind/bind.h"
+#include "bind/table.h"
 #include "cpu/provider.h"
 
 static ty_device *optional_device(lua_State *L) {
@@ -45,17 +46,12 @@ static int set_threads(lua_State *L) {
   return 0;
 }
 
-static void set_bytes(lua_State *L, const char *key, size_t bytes) {
-  lua_pushinteger(L, (lua_Integer)bytes);
-  lua_setfield(L, -2, key);
-}
-
 static int memory(lua_State *L) {
   const ty_cache *cache = &optional_device(L)->cache;
   lua_createtable(L, 0, 3);
-  set_bytes(L, "live", cache->live);
-  set_bytes(L, "peak", cache->peak);
-  set_bytes(L, "reserved", cache->reserved);
+  ty_lua_set_integer(L, "live", (lua_Integer)cache->live);
+  ty_lua_set_integer(L, "peak", (lua_Integer)cache->peak);
+  ty_lua_set_integer(L, "reserved", (lua_Integer)cache->reserved);
   return 1;
 }
 

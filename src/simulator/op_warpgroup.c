@@ -160,7 +160,7 @@ static bool run_wait(sim_warp *warp, const sim_instruction *in) {
 // The n of ".m64nNk16", or 0.
 static int take_shape(sim_decoder *d) {
   for (int n = TILE; n <= MOST_N; n += TILE) {
-    char name[sizeof ".m64n256k16"];
+    char name[24];
     (void)snprintf(name, sizeof name, ".m64n%dk16", n);
     if (ty_sim_take(d, name)) return n;
   }

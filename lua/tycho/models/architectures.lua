@@ -1,6 +1,7 @@
 -- The encoders of the BERT family differ in little but names. This reads each one's config.json into one form.
 
 local core = require "tycho.core"
+local model_config = require "tycho.models.config"
 
 local architectures = {}
 
@@ -93,7 +94,7 @@ local ACTIVATIONS = { gelu = ty.gelu, gelu_new = tanh_gelu, gelu_pytorch_tanh = 
 ---@param kind string
 ---@param format string
 function architectures.refuse(model, kind, format, ...)
-  core.raise("ModelError", kind, ("encoder: %s: %s"):format(model, format:format(...)), { name = model })
+  model_config.refuse("encoder", model, kind, format, ...)
 end
 
 ---@param model string for messages
@@ -107,20 +108,7 @@ function architectures.read(model, json)
   elseif (json.position_embedding_type or "absolute") ~= "absolute" or json.is_decoder then
     refuse(model, "Unsupported", "Tycho lacks its position_embedding_type or is_decoder setting")
   end
-  local function size(key, default)
-    local value = json[key] or default
-    if math.type(value) ~= "integer" or value < 1 or value >= 1 << 31 then
-      refuse(model, "InvalidConfig", "%s in config.json must be a positive integer, got %s", key, value)
-    end
-    return value
-  end
-  local function fraction(key, default)
-    local value = json[key] or default
-    if type(value) ~= "number" or value < 0 or value >= 1 then
-      refuse(model, "InvalidConfig", "%s in config.json must be from 0 to 1, got %s", key, value)
-    end
-    return value
-  end
+  local size, fraction = model_config.readers("encoder", model, json)
 
   local keys, offsets = family.keys, model_type == "roberta" or model_type == "mpnet"
   local config = {

@@ -1,6 +1,7 @@
 -- GPT-2's config.json, checked and in one form.
 
 local core = require "tycho.core"
+local model_config = require "tycho.models.config"
 
 local ty = core.public
 
@@ -43,7 +44,7 @@ local FIXED = {
 ---@param format string
 ---@param ... any
 local function refuse(model, kind, format, ...)
-  core.raise("ModelError", kind, ("gpt2: %s: %s"):format(model, format:format(...)), { name = model })
+  model_config.refuse("gpt2", model, kind, format, ...)
 end
 
 ---@param model string
@@ -68,20 +69,7 @@ end
 ---@return tycho.Gpt2Config
 function M.read(model, json)
   check_supported(model, json)
-  local function size(key, default)
-    local value = json[key] or default
-    if math.type(value) ~= "integer" or value < 1 or value >= 1 << 31 then
-      refuse(model, "InvalidConfig", "%s in config.json must be a positive integer, got %s", key, value)
-    end
-    return value
-  end
-  local function fraction(key, default)
-    local value = json[key] or default
-    if type(value) ~= "number" or value < 0 or value >= 1 then
-      refuse(model, "InvalidConfig", "%s in config.json must be at least 0 and below 1, got %s", key, value)
-    end
-    return value
-  end
+  local size, fraction = model_config.readers("gpt2", model, json)
 
   local width = size("n_embd", 768)
   local config = {

@@ -201,7 +201,8 @@ describe("generate", function()
   end)
 
   it("refuses bad settings, prompts and weights", function()
-    for _, settings in ipairs { { temperature = -1 }, { top_p = 2 }, { top_k = -1 }, { max_tokens = -1 }, { stop = 257 } } do
+    local wrong = { { temperature = -1 }, { top_p = 2 }, { top_k = -1 }, { max_tokens = -1 }, { stop = 257 } }
+    for _, settings in ipairs(wrong) do
       assert.contains(
         assert.raises("ArgumentError.InvalidValue", model.generate, model, "x", settings),
         (next(settings))

@@ -1,4 +1,4 @@
--- A pretrained GPT-2's logits, gradients and greedy text, and the model after a step: gpt2.lua IN OUT NAME FOLDER PROMPT
+-- GPT-2's logits, gradients and greedy text, and the model after a step: gpt2.lua IN OUT NAME FOLDER PROMPT
 
 local ty = require "tycho"
 local network = require "tycho.models.gpt2.network"

@@ -37,8 +37,9 @@ local function prompt_ids(model, prompt)
   if type(prompt) ~= "string" and type(prompt) ~= "table" then
     check.refuse("WrongType", OPERATION, "the prompt", "a string or a list of token ids", prompt)
   end
+  local given = type(prompt) == "string" and model:encode(prompt) or check.list(OPERATION, "the prompt", prompt)
   local ids = {}
-  for i, id in ipairs(type(prompt) == "string" and model:encode(prompt) or check.list(OPERATION, "the prompt", prompt)) do
+  for i, id in ipairs(given) do
     ids[i] = check_id(model.config, "each item of the prompt", id)
   end
   ids[1] = ids[1] or model.config.stop
@@ -70,9 +71,10 @@ end
 
 ---Returns a function that takes each new id, and nil at the end. It holds back a token that ends inside a character.
 ---@param model tycho.Gpt2
----@param on_text fun(piece: string): boolean?
+---@param on_text any
 ---@return fun(id: integer?): boolean?
 local function streamer(model, on_text)
+  check.type(OPERATION, "on_text", on_text, "function")
   local held = {}
   return function(id)
     held[#held + 1] = id
@@ -97,8 +99,7 @@ return function(model, known, prompt, settings)
   local most = check.count(OPERATION, "max_tokens", check.setting(OPERATION, settings, "max_tokens", DEFAULT_TOKENS))
   local stop = settings.stop == nil and model.config.stop
     or settings.stop and check_id(model.config, "stop", settings.stop)
-  local stream = settings.on_text ~= nil
-    and streamer(model, check.type(OPERATION, "on_text", settings.on_text, "function"))
+  local stream = settings.on_text ~= nil and streamer(model, settings.on_text)
   local choose, ids, new = sampling.sampler(OPERATION, settings), prompt_ids(model, prompt), {}
 
   local next_logits = reader(model, ids)

@@ -80,7 +80,7 @@ function Gpt2:muon(settings)
     end
   end
   all.groups = { fused[1] and { name = "qkv", params = fused, split = 3 } }
-  for key, value in pairs(settings == nil and {} or check.type("muon", "the settings", settings, "table")) do
+  for key, value in pairs(check.type("muon", "the settings", settings or {}, "table")) do
     if key == "muon" or key == "groups" or key == "layout" then
       check.refuse("InvalidValue", "muon", key, "left to the model; ty.optim.Muon takes it", value)
     end

@@ -60,7 +60,7 @@ local function read_text(options)
   if invalid then
     options:refuse(("%s is not UTF-8 at byte %d; convert it with iconv"):format(options.data, invalid))
   end
-  return (text:gsub("^\u{FEFF}", ""):gsub("\r\n", "\n"))
+  return (text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n"))
 end
 
 ---The mean loss of predicting each token from those before it.

@@ -1,5 +1,5 @@
-/* Brings the rows of A or B that product.c needs next into the cache. Each tile asks for a few of their lines, so
- * that they arrive unnoticed. */
+/* Brings the rows of A or B that product.c needs next into the cache. Each tile asks for a few of their
+ * lines, so that they arrive unnoticed. */
 #ifndef TY_KERNELS_CPU_PRODUCT_FETCH_H
 #define TY_KERNELS_CPU_PRODUCT_FETCH_H
 

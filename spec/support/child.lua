@@ -5,7 +5,7 @@ local files = require "spec.support.files"
 
 local child = {}
 
-local DEFAULT_TIMEOUT = 120
+local DEFAULT_TIMEOUT = 600 -- only against a hang, and long enough for a sanitized op table
 
 -- The folder of the build under test.
 child.build = os.getenv("TYCHO_BUILD") or "build"

@@ -111,7 +111,8 @@ function setfit.train(settings)
     return nil, signal
   end
   local head = require("tycho.setfit.head").fit(encoder:encode(job.texts), classes, #labels)
-  return setmetatable({ encoder = encoder, head = head, labels = labels }, (require "tycho.setfit.classifier"))
+  local Classifier = require "tycho.setfit.classifier"
+  return setmetatable({ encoder = encoder, head = head, labels = labels }, Classifier), nil
 end
 
 ---@param folder string from `classifier:save`

@@ -40,6 +40,8 @@ static inline uint64_t float_to_integer(const sim_instruction *in, uint64_t a) {
 static inline uint64_t float_to_float(const sim_instruction *in, uint64_t a) {
   double x = source_value(in, a);
   if (in->saturate) x = sim_saturate(x);
+  if (isnan(x) && in->other == SIM_TYPE(F64) && in->type == SIM_TYPE(F16)) // keeps its sign and payload
+    return (a >> 48 & 0x8000) | 0x7e00 | (a >> 42 & 0x1ff);
   if (in->relu && x <= 0) x = 0;
   uint64_t bits = ty_sim_encode(in->type, x, in->rounding);
   return in->flush && in->type->bits == 32 ? sim_flush(in->type, bits) : bits;

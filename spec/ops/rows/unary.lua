@@ -58,9 +58,9 @@ end
 -- Near 0, 2 / sqrt(pi) exp(-v^2) (v + 2 v^3 / 3 + 4 v^5 / 15 + ...). Further out, Laplace's continued fraction.
 local function erf(v)
   local size = math.abs(v)
-  if v ~= v or size > 2 then
+  if v ~= v or size > 1.25 then
     local fraction = size
-    for n = 60, 1, -1 do
+    for n = 200, 1, -1 do
       fraction = size + n / 2 / fraction
     end
     return sign(v) * (1 - math.exp(-v * v) / math.sqrt(math.pi) / fraction)

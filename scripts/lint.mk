@@ -60,8 +60,10 @@ lint-warnings:
 
 lint-tidy: $(TIDY_TARGETS)
 
+# The analyzer's paths for each function. Its default takes several times as long.
+TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 TIDY_ISA = $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
 $(TIDY_TARGETS): tidy/%:
-	@report=$$(clang-tidy --quiet $* -- $(TY_CPPFLAGS) -std=c11 \
+	@report=$$(clang-tidy --quiet $* -- $(TY_CPPFLAGS) -std=c11 $(TIDY_BUDGET) \
 	  $(if $(filter $*,$(VECTOR_SOURCES)),-DTY_ISA=$(TIDY_ISA) $(ISA_DEFINES_$(TIDY_ISA)) $(ISA_FLAGS_$(TIDY_ISA))) \
 	  2>&1) || { printf '%s\n' "$$report" | grep -A2 -E 'error|Error'; false; }

@@ -1,7 +1,6 @@
 /* Attention and AttentionGrad on tensor cores. What these kernels decline, such as float32, is left to the
  * composites, which run on the device too. */
-#include "cuda/attention.h"
-
+#include "cuda/attention_sm90a.h"
 #include "cuda/steps.h"
 #include "cuda/tables.h"
 
@@ -76,7 +75,7 @@ static ty_status describe(const ty_call *call, const ty_tensor *mask, ty_attenti
   return input_view(call, qkv_of(call)[2], &p->v);
 }
 
-static ty_status launch(const ty_call *call, const ty_attention_params *p, pass first, pass last) {
+static ty_status launch_portable(const ty_call *call, const ty_attention_params *p, pass first, pass last) {
   int width = p->dim <= NARROW ? NARROW : WIDE;
   for (pass i = first; i <= last; i++) {
     int64_t tiles = ty_ceil_div(i == DKV ? p->kv_len : p->q_len, TY_ATTENTION_TILE);
@@ -87,6 +86,48 @@ static ty_status launch(const ty_call *call, const ty_attention_params *p, pass 
                           ty_dtype_name(call->inputs[0]->dtype), width));
   }
   return TY_OK;
+}
+
+static ty_status map_tiles(ty_device *device, const ty_attention_params *p, const ty_attention_view *view,
+                           ty_tensor_map *map) {
+  enum { UINT16 = 1, NO_INTERLEAVE = 0, SWIZZLE_128_BYTES = 3, FETCH_128_BYTES = 2, FILL_WITH_ZEROS = 0 };
+  bool of_keys = view == &p->k || view == &p->v;
+  const uint64_t shape[] = {p->dim, of_keys ? p->kv_len : p->q_len, of_keys ? p->kv_heads : p->heads,
+                            p->batch};
+  const uint64_t strides[] = {2 * view->row_stride, 2 * view->head_stride,
+                              2 * view->batch_stride}; /* bytes */
+  const uint32_t box[] = {TY_HOPPER_ATTENTION_WIDTH, TY_ATTENTION_TILE, 1, 1}, steps[] = {1, 1, 1, 1};
+  int code = ty_cuda_enter(device)->driver.cuTensorMapEncodeTiled(
+      map, UINT16, 4, view->data, shape, strides, box, steps, NO_INTERLEAVE, SWIZZLE_128_BYTES,
+      FETCH_128_BYTES, FILL_WITH_ZEROS);
+  return ty_cuda_leave(device, code, "describe a tensor to the copy engine");
+}
+
+static ty_status launch_hopper(const ty_call *call, const ty_attention_params *p, pass first, pass last) {
+  static const int groups[] = {TY_HOPPER_FORWARD_GROUPS, TY_HOPPER_DQ_GROUPS, TY_HOPPER_DKV_GROUPS};
+  ty_device *device = call->device;
+  ty_hopper_attention_params h = {.attention = *p};
+  TY_TRY(map_tiles(device, p, &p->q, &h.q));
+  TY_TRY(map_tiles(device, p, &p->k, &h.k));
+  TY_TRY(map_tiles(device, p, &p->v, &h.v));
+  if (first != FORWARD) {
+    TY_TRY(map_tiles(device, p, &p->out, &h.out));
+    TY_TRY(map_tiles(device, p, &p->dout, &h.dout));
+  }
+  for (pass i = first; i <= last; i++) {
+    ty_cuda_grid grid = ty_cuda_blocks(ty_cuda_of(device)->multiprocessors, TY_HOPPER_THREADS(groups[i]));
+    grid.shared_bytes = TY_HOPPER_SHARED_BYTES;
+    TY_TRY(ty_cuda_launch(device, grid, &h, "ty_hopper_attention_%s_%s", pass_names[i],
+                          ty_dtype_name(call->inputs[0]->dtype)));
+  }
+  return TY_OK;
+}
+
+static ty_status launch(const ty_call *call, const ty_attention_params *p, pass first, pass last) {
+  const ty_cuda *cuda = ty_cuda_of(call->device);
+  bool on_hopper = cuda->capability == 90 && !cuda->simulated && cuda->driver.cuTensorMapEncodeTiled;
+  bool suits_hopper = p->dim <= TY_HOPPER_ATTENTION_WIDTH && p->scale > 0 && !p->mask.data;
+  return (on_hopper && suits_hopper ? launch_hopper : launch_portable)(call, p, first, last);
 }
 
 static ty_status run_attention(const ty_call *call) {

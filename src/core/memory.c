@@ -16,10 +16,13 @@
 #endif
 
 enum {
-  STORAGE_BETWEEN_RECLAIMS = 4 << 20,
+  STORAGE_BETWEEN_RECLAIMS =
+      4 << 20, /* and an eighth of what the CPU holds, so that large models collect rarely */
   RECORDS_BETWEEN_RECLAIMS = 256 << 10, /* so that a loop on small tensors stays in the processor's cache */
-  RECORD_STEP = 64,                     /* bytes between the classes of records */
-  CACHE_SLACK = 32 << 20                /* a device may hold this much beyond twice its peak use */
+  STRETCH_FROM = 128 << 10,
+  STRETCH_CLASSES = 5,
+  RECORD_STEP = 64,      /* bytes between the classes of records */
+  CACHE_SLACK = 32 << 20 /* a device may hold this much beyond twice its peak use */
 };
 
 /* Multiples of 64 bytes up to 512, then eight classes to each doubling: at most an eighth is wasted. */
@@ -33,8 +36,8 @@ static int size_class_of(size_t bytes, size_t *capacity) {
 static void reclaim(ty_context *ctx, bool urgent) {
   ty_memory *memory = &ctx->memory;
   if (!memory->reclaim || memory->reclaiming) return;
-  bool worthwhile =
-      memory->storage_out >= STORAGE_BETWEEN_RECLAIMS || memory->records_out >= RECORDS_BETWEEN_RECLAIMS;
+  bool worthwhile = memory->storage_out >= STORAGE_BETWEEN_RECLAIMS + ctx->cpu->cache.live / 8 ||
+                    memory->records_out >= RECORDS_BETWEEN_RECLAIMS;
   if (!urgent && (!worthwhile || memory->storage_out + memory->records_out < memory->reclaim_price)) return;
   memory->reclaiming = true;
   memory->reclaim_price = memory->reclaim(memory->owner, urgent);
@@ -108,6 +111,10 @@ static ty_storage *find_storage(ty_device *device, size_t capacity, int size_cla
   ty_cache *cache = &device->cache;
   reclaim(device->ctx, false);
   ty_storage *storage = take_cached(cache, size_class);
+  /* Where shapes vary from step to step, a block that is somewhat too large is cheaper than fresh pages. */
+  bool may_stretch = device == device->ctx->cpu && capacity >= STRETCH_FROM;
+  for (int more = 1; !storage && may_stretch && more <= STRETCH_CLASSES; more++)
+    storage = size_class + more < TY_SIZE_CLASSES ? take_cached(cache, size_class + more) : NULL;
   if (storage) return storage;
   shrink_cache(device, 2 * cache->peak + CACHE_SLACK);
   storage = reserve(device, capacity, size_class);
@@ -138,7 +145,7 @@ ty_storage *ty_storage_create(ty_device *device, size_t bytes) {
   if (device->provider->hand_out) device->provider->hand_out(device, storage->data, bytes, storage->capacity);
   storage->refs = 1;
   storage->version++; /* so that whatever is cached by address and version is stale */
-  cache->live += capacity;
+  cache->live += storage->capacity;
   if (cache->live > cache->peak) cache->peak = cache->live;
   ctx->memory.storage_out += capacity;
   return storage;
